@@ -1,0 +1,1 @@
+"""Acquisition: rigs, plans, light safety, scanning, the tile store, mosaics and image files."""

@@ -1,0 +1,142 @@
+"""What the acquisition needs of each kind of instrument.
+
+Every call either does what it says or raises DeviceError: a time-out is never an arrival.
+Limits and light policy are not the drivers' business; see `interlocks` and `light`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from .raster.channel import Detector
+
+
+class Device(Protocol):
+    def identify(self) -> str:
+        """Asks the instrument what it is."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class Positioner(Device, Protocol):
+    """An XY stage or a focus drive: µm in its own coordinates, one value for each axis."""
+
+    def position_um(self) -> tuple[float, ...]: ...
+
+    def travel_um(self) -> tuple[tuple[float, float], ...]: ...
+
+    def move_to(self, target_um: Sequence[float], timeout_s: float) -> None:
+        """Returns once the move has settled."""
+        ...
+
+    def referenced(self) -> bool: ...
+
+    def home(self) -> None:
+        """May travel the whole range."""
+        ...
+
+    def stop(self) -> None: ...
+
+
+class Rotator(Device, Protocol):
+    def angle_deg(self) -> float: ...
+
+    def turn_to(self, angle_deg: float) -> None: ...
+
+
+class Switch(Device, Protocol):
+    """A shutter or lamp that stays as it was left. Only a Gate may hold one."""
+
+    def set_on(self, on: bool) -> None:
+        """Returns once the instrument has confirmed the state."""
+        ...
+
+
+class Gate(Device, Protocol):
+    """Lets light through while a lease is renewed; something outside this process ends it."""
+
+    def open(self) -> None: ...
+
+    def confirm(self) -> None:
+        """Raises unless light is getting through."""
+        ...
+
+    def renew(self) -> bool:
+        """Extends the lease. False if it had run out, which never brings the light back."""
+        ...
+
+    def shut(self) -> None:
+        """Returns once the light is known to be off. Safe to call at any time."""
+        ...
+
+
+class BeamScanner(Device, Protocol):
+    """Two mirrors and the detectors that are sampled on their clock."""
+
+    def max_rate_hz(self) -> float:
+        """For each channel, with all of them in use."""
+        ...
+
+    def full_scale(self) -> int:
+        """The raw value at which the inputs clip."""
+        ...
+
+    def real_rate_hz(self, rate_hz: float) -> float:
+        """The rate that the board makes of a requested one."""
+        ...
+
+    def measure_detectors(self, rate_hz: float) -> list[Detector]:
+        """Called in the dark."""
+        ...
+
+    def load(self, volts: np.ndarray, rate_hz: float) -> None:
+        """Sets the (mirror, sample) waveform of the frames to come."""
+        ...
+
+    def arm(self) -> None:
+        """Does all that may be slow, so that `start` is immediate."""
+        ...
+
+    def start(self) -> None: ...
+
+    def read(self, samples: int) -> np.ndarray:
+        """The frame's next int16 (channel, sample) block."""
+        ...
+
+    def finish(self) -> None:
+        """Ends a frame that was read to its end."""
+        ...
+
+    def park(self) -> None:
+        """Abandons any frame, and glides the mirrors to rest from wherever they are."""
+        ...
+
+
+class PmtSupply(Device, Protocol):
+    def set_gain(self, name: str, volts: float) -> None: ...
+
+    def tripped(self) -> list[str]:
+        """The names of the PMTs whose protection has tripped."""
+        ...
+
+
+@dataclass
+class Devices:
+    """The connected instruments of one rig."""
+
+    stage: Positioner
+    focus: Positioner | None = None
+    gates: Mapping[str, Gate] = field(default_factory=dict)
+    """By light source."""
+    scanner: BeamScanner | None = None
+    pmts: PmtSupply | None = None
+    waveplate: Rotator | None = None
+    simulated: bool = False
+    """Whether an instrument says of itself that it is simulated."""
+
+    def named(self) -> dict[str, Device]:
+        others = {key: value for key, value in vars(self).items() if hasattr(value, "identify")}
+        return {**{f"{source} gate": gate for source, gate in self.gates.items()}, **others}

@@ -1,0 +1,130 @@
+"""An image of any size, read a window at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..tile import PixelFormat, Pixels
+
+
+@dataclass(frozen=True)
+class Level:
+    height: int
+    width: int
+    read: Callable[[slice, slice], Pixels]
+    """Takes rows and columns that lie inside the level."""
+
+
+@dataclass(frozen=True)
+class Window:
+    y: int
+    x: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """`levels[0]` is the full resolution; any others are smaller copies."""
+
+    name: str
+    format: PixelFormat
+    levels: Sequence[Level]
+    origin_um: tuple[float, float] = (0.0, 0.0)
+    """The sample position (x, y) of the top-left corner."""
+    close: Callable[[], None] = lambda: None
+
+    @classmethod
+    def from_array(cls, pixels: Pixels, format: PixelFormat, name: str = "array") -> Self:
+        level = Level(
+            pixels.shape[2], pixels.shape[3], lambda rows, columns: pixels[:, :, rows, columns]
+        )
+        return cls(name, format, [level])
+
+    @property
+    def height(self) -> int:
+        return self.levels[0].height
+
+    @property
+    def width(self) -> int:
+        return self.levels[0].width
+
+    def downsample(self, level: int) -> float:
+        """How many full-resolution pixels one pixel of `level` spans."""
+        ratio = max(self.width, self.height) / max(
+            self.levels[level].width, self.levels[level].height
+        )
+        whole = 2 ** round(math.log2(ratio))
+        return whole if abs(self.width / whole - self.levels[level].width) < 1 else ratio
+
+    def level_for(self, downsample: float) -> int:
+        """The smallest level that is no coarser than `downsample`."""
+        return max(
+            level
+            for level in range(len(self.levels))
+            if level == 0 or self.downsample(level) <= downsample * 1.01
+        )
+
+    def read(self, window: Window | None = None, level: int = 0, **pad: Any) -> Pixels:
+        """A window, in pixels of `level`. What lies outside is filled as `np.pad(**pad)` does."""
+        source = self.levels[level]
+        window = window or Window(0, 0, source.height, source.width)
+        rows = _clip(window.y, window.height, source.height)
+        columns = _clip(window.x, window.width, source.width)
+        if rows.start == rows.stop or columns.start == columns.stop:
+            shape = self.format.planes, len(self.format.channels), window.height, window.width
+            return np.full(shape, pad.get("constant_values", 0), self.format.dtype)
+        pixels = source.read(rows, columns)
+        margins = [
+            (rows.start - window.y, window.y + window.height - rows.stop),
+            (columns.start - window.x, window.x + window.width - columns.stop),
+        ]
+        return np.pad(pixels, [(0, 0), (0, 0), *margins], **pad) if np.any(margins) else pixels
+
+    def windows(self, size: int, level: int = 0) -> Iterator[Window]:
+        """Covers a level once, row by row. Windows at the far edges are smaller."""
+        source = self.levels[level]
+        for y in range(0, source.height, size):
+            for x in range(0, source.width, size):
+                yield Window(y, x, min(size, source.height - y), min(size, source.width - x))
+
+    def reduced(self, longest_px: int) -> tuple[Pixels, float]:
+        """The whole image as float32 block means, at most `longest_px` long, and its downsample."""
+        level = self.level_for(max(self.height, self.width) / longest_px)
+        source = self.levels[level]
+        step = math.ceil(max(source.height, source.width) / longest_px)
+        size = -(-source.height // step), -(-source.width // step)
+        out = np.empty((self.format.planes, len(self.format.channels), *size), np.float32)
+        for window in self.windows(step * max(1, 2048 // step), level):
+            block = block_mean(self.read(window, level), step)
+            y, x = window.y // step, window.x // step
+            out[:, :, y : y + block.shape[2], x : x + block.shape[3]] = block
+        return out, step * self.downsample(level)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def block_mean(pixels: np.ndarray, step: int) -> np.ndarray:
+    """Float32 means over step × step blocks of the last two axes; edge blocks may be smaller."""
+    height, width = pixels.shape[-2:]
+    if height % step or width % step:
+        margins = [(0, 0)] * (pixels.ndim - 2) + [(0, -height % step), (0, -width % step)]
+        pixels = np.pad(pixels, margins, mode="edge")
+    rows = pixels[..., ::step, :].astype(np.float32)
+    for offset in range(1, step):
+        rows += pixels[..., offset::step, :]
+    blocks = rows[..., ::step].copy()
+    for offset in range(1, step):
+        blocks += rows[..., offset::step]
+    return blocks / step**2
+
+
+def _clip(start: int, length: int, size: int) -> slice:
+    return slice(min(max(start, 0), size), min(max(start + length, 0), size))

@@ -1,0 +1,15 @@
+"""One module for each way of exposing a tile."""
+
+from ..microscope import Microscope
+from ..plan import MultiphotonSettings, Settings
+from .imager import Checkpoint, Exposure, Imager, Lines
+
+__all__ = ["Checkpoint", "Exposure", "Imager", "Lines", "make_imager"]
+
+
+def make_imager(microscope: Microscope, settings: Settings) -> Imager:
+    if isinstance(settings, MultiphotonSettings):
+        from .multiphoton import MultiphotonImager
+
+        return MultiphotonImager(microscope, settings)
+    raise TypeError(f"no modality takes {type(settings).__name__}")

@@ -1,0 +1,197 @@
+"""Two-photon fluorescence and second-harmonic tiles from a scanned laser."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import DeviceError, InputError
+from ..light import LASER, Lease
+from ..microscope import Microscope
+from ..plan import MultiphotonSettings
+from ..raster.frame import FrameBuilder
+from ..raster.waveform import build_waveform
+from ..rig import GainOutput
+from ..tile import TileFormat
+from .imager import Checkpoint, Exposure, Imager, Lines
+
+_BLOCK_S = 0.04
+_TRIP_POLL_S = 0.15
+_MAX_SAMPLES_PER_PIXEL = 16
+_AMPLE_FRAME_SAMPLES = 1 << 23
+_MIN_RATE_HZ = 20e3
+_SHUTTER_ROUND_TRIPS_S = 0.04
+
+
+class MultiphotonImager(Imager):
+    def __init__(self, microscope: Microscope, settings: MultiphotonSettings) -> None:
+        super().__init__(microscope)
+        rig, interlocks = microscope.rig, microscope.interlocks
+        rig.require("multiphoton", "scanner", "pmts", "laser", "shutter", "waveplate")
+        assert microscope.devices.scanner and rig.scanner and rig.shutter
+        self._scanner = microscope.devices.scanner
+        gains = {p.name: p.gain.volts for p in rig.pmts if isinstance(p.gain, GainOutput)}
+        self.settings = settings = settings.replace(
+            objective=rig.objective_name(settings.objective), pmt_gain_v=gains | settings.pmt_gain_v
+        )
+        self._curve = microscope.power_curve(settings.objective)
+        for power_mw in settings.plane_powers_mw():
+            interlocks.check_power(power_mw)
+            self._curve.angle_deg(power_mw)
+        for name, volts in settings.pmt_gain_v.items():
+            interlocks.check_gain(name, volts)
+
+        self._objective = rig.objective(settings.objective)
+        self.waveform = build_waveform(
+            settings,
+            rig.scanner,
+            self._objective.scan_matrix(),
+            self._choose_rate_hz(),
+            lead_in_s=rig.shutter.open_ms / 1000,
+        )
+        interlocks.check_galvo(self.waveform.volts)
+        self._lag_s = rig.scanner.lag_us * 1e-6
+        self._frame: FrameBuilder | None = None
+
+        plane_s = self.waveform.seconds * settings.average
+        planes = len(settings.z_offsets_um())
+        focus_s = rig.focus.settle_ms / 1000 if rig.focus and planes > 1 else 0.0
+        self.seconds = planes * (plane_s + focus_s + _SHUTTER_ROUND_TRIPS_S)
+        self.tile_dose_mj = plane_s * sum(settings.plane_powers_mw())
+        self.offset_um = settings.offset_um
+        self.format = TileFormat(
+            modality="multiphoton",
+            channels=tuple(pmt.name for pmt in rig.pmts),
+            dtype="int16",
+            planes=planes,
+            height=settings.height,
+            width=settings.pixels,
+            pixel_um=settings.pixel_um,
+            z_step_um=settings.z_stack.step_um if settings.z_stack else None,
+            rotation_deg=settings.rotation_deg,
+            full_scale=self._scanner.full_scale(),
+            simulated=microscope.simulated,
+            settings=settings.model_dump(mode="json"),
+        )
+
+    def _choose_rate_hz(self) -> float:
+        """A whole number of samples a pixel, as many as the board and a sensible buffer allow."""
+        settings, fastest = self.settings, self._scanner.max_rate_hz()
+        dwell_s = settings.dwell_us * 1e-6
+        possible = math.floor(fastest * dwell_s + 1e-9)
+        if possible < 1:
+            raise InputError(
+                f"dwell_us {settings.dwell_us:g} is too short: the board samples each PMT at "
+                f"{fastest / 1000:g} kS/s at most, so a pixel takes {1e6 / fastest:.3g} µs or more"
+            )
+        ample = min(
+            _MAX_SAMPLES_PER_PIXEL, _AMPLE_FRAME_SAMPLES // settings.pixels // settings.height
+        )
+        per_pixel = min(possible, max(ample, 1, math.ceil(_MIN_RATE_HZ * dwell_s)))
+        return self._scanner.real_rate_hz(per_pixel / dwell_s)
+
+    @property
+    def lag_us(self) -> float:
+        return self._lag_s * 1e6
+
+    def z_offsets_um(self) -> list[float]:
+        return self.settings.z_offsets_um()
+
+    def calibrations(self) -> dict[str, Any]:
+        scan = self._objective.model_dump(mode="json", exclude={"power"})
+        return {"objective": scan, "power": self._curve.model_dump(mode="json")}
+
+    def prepare(self) -> None:
+        rate_hz = self.waveform.timing.rate_hz
+        self._scanner.park()
+        for name, volts in self.settings.pmt_gain_v.items():
+            self.microscope.set_gain(name, volts)
+        self.microscope.set_power(self.settings.power_mw, self.settings.objective)
+        detectors = self._scanner.measure_detectors(rate_hz)
+        self._frame = FrameBuilder(self.waveform, detectors, self._lag_s)
+        self._scanner.load(self.waveform.volts, rate_hz)
+
+    def expose(self, z_um: float, checkpoint: Checkpoint) -> Exposure:
+        assert self._frame, "prepare() comes first"
+        frame, average = self._frame, self.settings.average
+        pixels = np.empty(self.format.shape, np.int16)
+        saturated, ended = np.zeros(len(self.format.channels)), math.nan
+        planes = zip(self.z_offsets_um(), self.settings.plane_powers_mw(), strict=True)
+        for plane, (offset_um, power_mw) in enumerate(planes):
+            self.microscope.focus_to(z_um + offset_um)
+            total = np.zeros(self.format.shape[1:], np.int32)
+            with self._lit(power_mw, checkpoint) as lease:
+                for index in range(average):
+                    self._scan_frame(frame, lease, power_mw, checkpoint, first=index == 0)
+                    ended = time.time()
+                    saturated += frame.saturated
+                    if index < average - 1:
+                        total += self._finished(frame)
+            pixels[plane] = np.rint((total + self._finished(frame)) / average)
+        share = saturated.max() / (frame.length * average * self.format.planes)
+        return Exposure(pixels, ended, float(share), self.lag_us)
+
+    def stream(self, checkpoint: Checkpoint) -> Iterator[np.ndarray]:
+        assert self._frame, "prepare() comes first"
+        power_mw, first = self.settings.power_mw, True
+        with self._lit(power_mw, checkpoint) as lease:
+            while True:
+                self._scan_frame(self._frame, lease, power_mw, checkpoint, first)
+                lease.verify()
+                first = False
+                yield self._finished(self._frame)
+
+    @contextlib.contextmanager
+    def _lit(self, power_mw: float, checkpoint: Checkpoint) -> Iterator[Lease]:
+        self.microscope.set_power(power_mw, self.settings.objective)
+        try:
+            self._scanner.arm()
+            checkpoint()
+            with self.microscope.light.lease(LASER) as lease:
+                yield lease
+        except BaseException:
+            with contextlib.suppress(DeviceError):  # the first failure is the one to report
+                self._scanner.park()
+            raise
+
+    def _scan_frame(
+        self,
+        frame: FrameBuilder,
+        lease: Lease,
+        power_mw: float,
+        checkpoint: Checkpoint,
+        first: bool,
+    ) -> None:
+        interlocks, rate_hz = self.microscope.interlocks, self.waveform.timing.rate_hz
+        frame.begin()
+        if not first:
+            self._scanner.arm()
+            lease.verify()
+        self._scanner.start()
+        if first:
+            lease.confirm()  # while the beam is already moving
+        unwatched_s = 0.0
+        while frame.received < frame.length:
+            checkpoint()
+            count = min(round(_BLOCK_S * rate_hz), frame.length - frame.received)
+            self.dose_mj += power_mw * count / rate_hz
+            shown = frame.lines_done
+            clipped = frame.add(self._scanner.read(count))
+            lease.renew()
+            interlocks.watch_saturation(clipped / count, count / rate_hz)
+            unwatched_s += count / rate_hz
+            if unwatched_s >= _TRIP_POLL_S or frame.received == frame.length:
+                interlocks.watch_trip_lines()
+                unwatched_s = 0.0
+            if frame.lines_done > shown:
+                self.lines.emit(Lines(frame.image, shown, frame.lines_done))
+        self._scanner.finish()
+
+    def _finished(self, frame: FrameBuilder) -> np.ndarray:
+        if self.settings.bidirectional and self.settings.auto_phase:
+            frame.refine_lag()
+            self._lag_s = frame.lag_s
+        return frame.image

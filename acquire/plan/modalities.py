@@ -1,0 +1,6 @@
+"""The settings model of each modality, by the name that plans use."""
+
+from .multiphoton import MultiphotonSettings
+from .settings import Settings
+
+SETTINGS: dict[str, type[Settings]] = {"multiphoton": MultiphotonSettings}

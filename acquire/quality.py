@@ -1,0 +1,68 @@
+"""Measures of a tile that need no model: where tissue is, how sharp, how much is clipped."""
+
+import numpy as np
+from scipy import ndimage
+
+from .images.image import block_mean
+from .tile import PixelFormat, Pixels
+
+_BLOCK_PX = 4
+_TEXTURE_OVER_NOISE = 4.0
+_MIN_CONTRAST = 0.04
+_MIN_ABSORPTION = 0.12
+_SCANNED_LEVEL = 0.005
+_CAMERA_LEVEL = 0.08
+
+
+def full_scale(format: PixelFormat) -> float | None:
+    """The detector's clipping level, or else the largest value of an integer type."""
+    dtype = np.dtype(format.dtype)
+    return format.full_scale or (float(np.iinfo(dtype).max) if dtype.kind in "ui" else None)
+
+
+def is_transmitted(format: PixelFormat) -> bool:
+    """Whether glass is bright. A colour image from another instrument counts as bright field."""
+    return format.modality in ("brightfield", "dic") or (format.modality is None and format.rgb)
+
+
+def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
+    """A boolean mask of the middle plane, with one cell for each 4 × 4 pixels.
+
+    Tissue is what is clearly brighter than glass (darker, in transmitted light), or more
+    textured than its own shot noise explains. The second rule keeps faint tissue.
+    """
+    plane, top = np.nan_to_num(pixels[len(pixels) // 2]), full_scale(format)
+    blocks = block_mean(plane, _BLOCK_PX)
+    if is_transmitted(format):
+        mask = blocks.min(axis=0) < (1 - _MIN_ABSORPTION) * (top or 1.0)
+        mask &= format.modality != "dic"  # its background is grey
+    else:
+        share = _SCANNED_LEVEL if format.dtype == "int16" else _CAMERA_LEVEL
+        mask = ndimage.uniform_filter(blocks.max(axis=0), 3) > share * (top or np.inf)
+    grey = plane.sum(axis=0, dtype=np.float32)
+    steps = np.diff(grey, axis=0, append=grey[-1:])
+    noise = ndimage.uniform_filter(block_mean(steps**2, _BLOCK_PX), 7) / (2 * _BLOCK_PX**2)
+    level = blocks.sum(axis=0)
+    mean = ndimage.uniform_filter(level, 3)
+    texture = ndimage.uniform_filter((level - mean) ** 2, 5)
+    faintest = _MIN_CONTRAST * np.abs(mean) * (0.25 if is_transmitted(format) else 1)
+    return mask | (texture > np.maximum(_TEXTURE_OVER_NOISE * noise, faintest**2 + 1e-12))
+
+
+def sharpness(pixels: Pixels) -> float:
+    """Fine contrast over coarse contrast in the middle plane; it falls as the image blurs.
+
+    Mean squared differences are taken 4 and 16 rows apart. That at 2 rows is subtracted from
+    both, which cancels shot noise. Compare values only between tiles of one pixel size.
+    """
+    grey = np.nan_to_num(pixels[len(pixels) // 2, :, :, ::2]).sum(axis=0, dtype=np.float32)
+    if len(grey) <= 16:
+        return float("nan")
+    near, fine, coarse = (float(np.mean((grey[k:] - grey[:-k]) ** 2)) for k in (2, 4, 16))
+    return max(0.0, (fine - near) / (coarse - near)) if coarse > 1.02 * near else 0.0
+
+
+def saturated_share(pixels: Pixels, format: PixelFormat) -> float:
+    """The share of pixels at full scale in the worst channel."""
+    top = full_scale(format)
+    return float((pixels >= top).mean(axis=(0, 2, 3)).max()) if top else 0.0

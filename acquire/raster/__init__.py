@@ -1,0 +1,1 @@
+"""Laser scanning: mirror waveforms, and turning detector samples into pixels."""

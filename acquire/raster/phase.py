@@ -1,0 +1,53 @@
+"""Measuring the mirror lag of a bidirectional scan from the image itself."""
+
+import numpy as np
+from scipy import fft
+
+_GROUPS = 8
+_MAX_ROWS = 256
+_MIN_SIGNIFICANCE = 7.0
+
+
+def row_offset_px(image: np.ndarray, max_px: float) -> tuple[float, float] | None:
+    """How far the even rows of (channel, y, x) lie to the right of the odd, and its error.
+
+    Each odd row is correlated with the mean of its two neighbours, so that slanting structure
+    does not look like a shift. Returns None for an image with too little structure, such as glass.
+    """
+    _, height, width = image.shape
+    odd = np.arange(1, height - 1, 2)
+    if len(odd) < _GROUPS or width < 16:
+        return None
+    odd = odd[np.linspace(0, len(odd) - 1, min(len(odd), _MAX_ROWS)).astype(int)]
+    even_rows = image[:, odd - 1].astype(np.float32) + image[:, odd + 1]
+    odd_rows = image[:, odd].astype(np.float32)
+    cross = _spectra(even_rows) * _spectra(odd_rows).conj()
+    cross /= np.abs(cross).mean(axis=(1, 2), keepdims=True) + 1e-12
+
+    # The band leaves out vignetting below and shot noise above.
+    omega = np.arange(cross.shape[-1]) * np.pi / width
+    band = np.sin(omega / 2) * np.exp(-(omega**2) / 2)
+    groups = np.stack([part.sum(axis=(0, 1)) for part in np.array_split(cross, _GROUPS, 1)]) * band
+    curves = np.asarray(fft.irfft(groups))
+    reach = min(int(max_px), width // 2)
+    shifts = np.arange(-reach, reach + 1)
+    total = curves.sum(axis=0)[shifts]
+    noise = np.sqrt((cross.real**2 + cross.imag**2).sum(axis=(0, 1)) @ band**2 * 2) / (2 * width)
+    if total.max() <= _MIN_SIGNIFICANCE * noise:
+        return None
+
+    shift = float(shifts[total.argmax()])
+    slopes, curvature = np.zeros(_GROUPS), 1.0
+    for _ in range(4):  # Newton's method on the band-limited correlation
+        turned = groups * np.exp(1j * omega * shift)
+        slopes, curvature = -turned.imag @ omega, float((turned.real @ omega**2).sum())
+        if curvature <= 0:
+            return None
+        shift += float(np.clip(slopes.sum() / curvature, -0.5, 0.5))
+    return shift, float(slopes.std(ddof=1) * np.sqrt(_GROUPS) / curvature)
+
+
+def _spectra(rows: np.ndarray) -> np.ndarray:
+    width = rows.shape[-1]
+    window = np.minimum(1, 4 * np.hanning(width)).astype(np.float32)
+    return np.asarray(fft.rfft((rows - rows.mean(axis=-1, keepdims=True)) * window, 2 * width))

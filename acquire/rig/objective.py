@@ -1,0 +1,68 @@
+"""An objective and the calibrations that belong to it."""
+
+import datetime
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from ..errors import InputError
+from ..spec import Spec
+from ..tile import turn
+
+WAVELENGTH_TOLERANCE_NM = 2.0
+
+
+class PowerCurve(Spec):
+    """Power at the sample against waveplate angle: min + (max − min)·cos²(2(θ − peak))."""
+
+    wavelength_nm: PositiveFloat
+    min_mw: float = Field(ge=0)
+    max_mw: PositiveFloat
+    peak_deg: float
+    date: datetime.date | None = None
+
+    @model_validator(mode="after")
+    def _has_range(self) -> Self:
+        if self.max_mw <= self.min_mw:
+            raise ValueError("max_mw must be above min_mw")
+        return self
+
+    def angle_deg(self, power_mw: float) -> float:
+        if not self.min_mw <= power_mw <= self.max_mw:
+            raise InputError(
+                f"power_mw {power_mw:g} is outside the {self.min_mw:g} to {self.max_mw:g} mW "
+                f"that the waveplate gives at {self.wavelength_nm:g} nm"
+            )
+        share = (power_mw - self.min_mw) / (self.max_mw - self.min_mw)
+        return self.peak_deg % 90 + math.degrees(math.acos(math.sqrt(share))) / 2
+
+
+class Objective(Spec):
+    na: float = Field(gt=0, le=1.7)
+    scan_um_per_v: tuple[float, float] | None = None
+    """Beam travel on the sample for each mirror. A negative value flips that axis."""
+    scan_swap_xy: bool = False
+    scan_rotation_deg: float = 0.0
+    """The angle from the sample's x axis towards its y axis at which the beam's x axis runs."""
+    power: tuple[PowerCurve, ...] = ()
+
+    def scan_matrix(self) -> np.ndarray:
+        """Takes the mirrors' (x, y) volts to the beam's offset on the sample, in µm."""
+        if self.scan_um_per_v is None or 0 in self.scan_um_per_v:
+            raise InputError("the objective needs a non-zero scan_um_per_v to scan")
+        axes = [(0.0, 1.0), (1.0, 0.0)] if self.scan_swap_xy else [(1.0, 0.0), (0.0, 1.0)]
+        directions = np.array([turn(x, y, self.scan_rotation_deg) for x, y in axes]).T
+        return directions * self.scan_um_per_v
+
+    def power_curve(self, wavelength_nm: float) -> PowerCurve:
+        """The last curve listed for this wavelength."""
+        for curve in reversed(self.power):
+            if abs(curve.wavelength_nm - wavelength_nm) <= WAVELENGTH_TOLERANCE_NM:
+                return curve
+        known = ", ".join(f"{curve.wavelength_nm:g} nm" for curve in self.power) or "none"
+        raise InputError(
+            f"the objective has no power calibration at {wavelength_nm:g} nm (it has: {known}); "
+            "measure one and add it to the rig file"
+        )

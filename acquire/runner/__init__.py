@@ -1,0 +1,19 @@
+"""Visiting tiles: one loop for every modality."""
+
+from .control import Control, State
+from .dose import DoseLedger
+from .events import Emit, Event
+from .runner import Runner, TileFailed, Visit
+from .writer import Writer
+
+__all__ = [
+    "Control",
+    "DoseLedger",
+    "Emit",
+    "Event",
+    "Runner",
+    "State",
+    "TileFailed",
+    "Visit",
+    "Writer",
+]

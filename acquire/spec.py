@@ -1,0 +1,125 @@
+"""Frozen settings models that reject unknown keys, and the YAML files that hold them."""
+
+import difflib
+import io
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from .errors import InputError
+from .files import read_input
+
+MAX_YAML_BYTES = 1 << 20
+MAX_YAML_VALUES = 200_000
+
+
+def versions_up_to(newest: int) -> AfterValidator:
+    """Validates a `format_version` field."""
+
+    def check(version: int) -> int:
+        if not 1 <= version <= newest:
+            raise ValueError(f"this optibiopsy reads versions 1 to {newest}; upgrade it")
+        return version
+
+    return AfterValidator(check)
+
+
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] >= span[1]:
+        raise ValueError("give the lower end first")
+    return span
+
+
+Span = Annotated[tuple[float, float], AfterValidator(_rising)]
+
+
+class Spec(BaseModel):
+    """The base of every settings model. A key with no value counts as left out."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        for key in data:
+            if key not in cls.model_fields and cls.model_config.get("extra") == "forbid":
+                raise ValueError(unknown("key", str(key), list(cls.model_fields)))
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def parse(cls, data: Any, source: str) -> Self:
+        """Validates `data`, naming `source` and the key in the error."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = "; ".join(_explain(detail) for detail in error.errors()[:5])
+            raise InputError(f"{source}: {problems}") from None
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Reads a YAML file."""
+        return cls.parse(_read_yaml(Path(path)), str(path))
+
+    def to_yaml(self) -> str:
+        from ruamel.yaml import YAML
+
+        yaml, text = YAML(), io.StringIO()
+        yaml.dump(self.model_dump(mode="json", exclude_none=True), text)
+        return text.getvalue()
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.parse({**dict(self), **changes}, type(self).__name__)
+
+
+def unknown(kind: str, name: str, known: list[str]) -> str:
+    """The message for a name that is not among `known`."""
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    if close:
+        return f"unknown {kind} {name!r} (did you mean {close[0]!r}?)"
+    if name.isdigit():
+        return f"unknown {kind} {name!r} (write numbers with a decimal point and no comma)"
+    return f"unknown {kind} {name!r} (known: {', '.join(known) or 'none'})"
+
+
+def _explain(detail: ErrorDetails) -> str:
+    place = ".".join(str(part) for part in detail["loc"])
+    if detail["type"] == "missing":
+        return f"{place} is required"
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "model_type":
+        message = "expected 'key: value' entries"
+    if isinstance(detail["input"], str | int | float):
+        message += f", got {str(detail['input'])[:60]!r}"
+    return f"{place}: {message}" if place else message
+
+
+def _read_yaml(path: Path) -> Any:
+    """Scalars stay text until a model gives them a type, so the sample `007` keeps its zeros."""
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        data = YAML(typ="base").load(read_input(path, MAX_YAML_BYTES))
+        return _with_nulls(data, iter(range(MAX_YAML_VALUES)), path)
+    except (YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or " ".join(str(error).split())
+        raise InputError(f"{path}{line}: not valid YAML (UTF-8, no tabs): {problem}") from None
+
+
+def _with_nulls(node: Any, budget: Iterator[int], path: Path) -> Any:
+    if next(budget, None) is None:
+        raise InputError(f"{path}: more than {MAX_YAML_VALUES:,} values")
+    if isinstance(node, dict):
+        return {key: _with_nulls(value, budget, path) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_nulls(value, budget, path) for value in node]
+    return None if node in ("", "~", "null") else node

@@ -1,0 +1,76 @@
+"""Lossless compression of a finished segment."""
+
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..errors import StoreError
+from ..files import replacing
+from .segment import Segment
+
+_BATCH = 8
+
+
+def compress_segment(path: Path) -> None:
+    """Rewrites `path` with HDF5's standard shuffle and gzip filters, which every reader has.
+
+    The original stays in place until each tile of the copy has passed its checksum.
+    """
+    source = Segment(path)
+    try:
+        if source.compressed:
+            return
+        with replacing(path) as draft, ThreadPoolExecutor() as pool:
+            _write_packed(source, draft, pool)
+            copy = Segment(draft)
+            try:
+                for slot in range(len(source.records)):
+                    copy.read(slot)
+            finally:
+                copy.close()
+            source.close()
+    except OSError as error:
+        raise StoreError(f"cannot compress {path}, which is unchanged: {error}") from None
+    finally:
+        source.close()
+
+
+def _write_packed(source: Segment, draft: Path, pool: ThreadPoolExecutor) -> None:
+    planes, channels, height, width = source.format.shape
+
+    def pack(slot: int) -> list[tuple[tuple[int, ...], bytes]]:
+        pixels = source.read(slot).pixels
+        return [
+            ((slot, z, c, 0, 0), _shuffle_and_deflate(pixels[z, c]))
+            for z, c in product(range(planes), range(channels))
+        ]
+
+    with h5py.File(source.path, "r", locking=False) as old, h5py.File(draft, "w") as new:
+        new.attrs.update(old.attrs)
+        for name in ("done", "records"):
+            new[name] = np.asarray(old[name])
+        packed: Any = new.create_dataset(
+            "pixels",
+            (source.slots, *source.format.shape),
+            source.format.dtype,
+            chunks=(1, 1, 1, height, width),
+            shuffle=True,
+            compression="gzip",
+        )
+        slots = range(len(source.records))
+        for start in slots[::_BATCH]:
+            for chunks in pool.map(pack, slots[start : start + _BATCH]):
+                for corner, data in chunks:
+                    packed.id.write_direct_chunk(corner, data)
+
+
+def _shuffle_and_deflate(plane: np.ndarray) -> bytes:
+    """What HDF5's filters would write, made outside its global lock so that all cores work."""
+    shuffled = plane.view(np.uint8).reshape(-1, plane.itemsize).T.tobytes()
+    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)  # noise leaves no longer matches to find
+    return deflate.compress(shuffled) + deflate.flush()

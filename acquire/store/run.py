@@ -1,0 +1,158 @@
+"""A run folder. Its segments are presented as one set of tiles."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import InputError, StoreError
+from ..files import UNFINISHED, make_folder, read_json, write_json
+from ..locks import exclusive
+from ..tile import Tile, TileFormat, TileRecord
+from .manifest import Manifest
+from .segment import Segment
+
+SCAN = "scan"
+"""The purpose of segments whose tiles belong in the mosaic."""
+
+
+class Run:
+    """A tile stored again in a later segment (a retake) supersedes the earlier one."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.is_run(self.path):
+            raise InputError(f"{path} is not a run: it has no run.json")
+        self.manifest = self._read_manifest()
+        self.segments = [Segment(self.path / "tiles.h5")]
+        self._indexed = [0]
+        self._slots: dict[int, tuple[Segment, int]] = {}
+        self._lock = threading.Lock()
+        self.refresh()
+
+    @staticmethod
+    def is_run(path: Path) -> bool:
+        return (path / "run.json").is_file()
+
+    @staticmethod
+    def is_unstarted(path: Path) -> bool:
+        """Whether `path` is what a crash leaves while a run is being created."""
+        if not path.is_dir() or any(
+            entry.name.removesuffix(UNFINISHED) != "tiles.h5" and entry.name != "run.json.tmp"
+            for entry in path.iterdir()
+        ):
+            return False
+        if not (path / "tiles.h5").exists():
+            return True
+        segment = Segment(path / "tiles.h5")
+        segment.close()
+        return not segment.records
+
+    @classmethod
+    def create(cls, path: Path, manifest: Manifest, format: TileFormat) -> Self:
+        make_folder(path)
+        try:
+            Segment.create(path / "tiles.h5", format, len(manifest.sites)).close()
+            write_json(path / "run.json", manifest)
+        except OSError as error:
+            raise StoreError(f"cannot create the run in {path}: {error}") from None
+        return cls(path)
+
+    @property
+    def format(self) -> TileFormat:
+        return self.segments[0].format
+
+    @property
+    def mosaic_path(self) -> Path:
+        return self.path / "mosaic.ome.zarr"
+
+    def analysis_path(self, module: str) -> Path:
+        return self.path / "analysis" / module
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Held by whatever changes the run."""
+        return exclusive(str(self.path.resolve()), f"the run {self.path}")
+
+    def _part_path(self, number: int) -> Path:
+        return self.path / "parts" / f"{number}.h5"
+
+    def add_part(self, format: TileFormat, slots: int, purpose: str) -> Segment:
+        """A further segment, for tiles that were not planned."""
+        with self._lock:
+            path = self._part_path(len(self.segments))
+            path.parent.mkdir(exist_ok=True)
+            self.segments.append(Segment.create(path, format, slots, purpose))
+            self._indexed.append(0)
+            return self.segments[-1]
+
+    def refresh(self) -> list[int]:
+        """Looks for tiles stored since the last call, and returns their numbers."""
+        with self._lock:
+            while (path := self._part_path(len(self.segments))).exists():
+                self.segments.append(Segment(path))
+                self._indexed.append(0)
+            fresh = []
+            for index, segment in enumerate(self.segments):
+                segment.refresh()
+                start, self._indexed[index] = self._indexed[index], len(segment.records)
+                if segment.purpose == SCAN:
+                    for slot in range(start, self._indexed[index]):
+                        fresh.append(segment.records[slot].tile)
+                        self._slots[fresh[-1]] = segment, slot
+            return fresh
+
+    def records(self) -> dict[int, TileRecord]:
+        """The stored tiles, by number."""
+        with self._lock:
+            return {tile: part.records[slot] for tile, (part, slot) in self._slots.items()}
+
+    def read(self, tile: int) -> Tile:
+        if tile not in self._slots:
+            raise InputError(f"{self.path} has no tile {tile}")
+        segment, slot = self._slots[tile]
+        return segment.read(slot)
+
+    def tiles(self) -> Iterator[Tile]:
+        return (self.read(tile) for tile in self.records())
+
+    def _read_manifest(self) -> Manifest:
+        return Manifest.parse(read_json(self.path / "run.json"), str(self.path / "run.json"))
+
+    def reload(self) -> None:
+        """Takes in another process's changes to run.json and to the tiles."""
+        self.manifest = self._read_manifest()
+        self.refresh()
+
+    def update(self, **changes: Any) -> None:
+        """Changes fields of run.json, atomically."""
+        self.manifest = self.manifest.replace(**changes)
+        try:
+            write_json(self.path / "run.json", self.manifest)
+        except OSError as error:
+            raise StoreError(f"cannot write to {self.path}: {error.strerror}") from None
+
+    def log(self, event: str, **fields: Any) -> None:
+        """Adds a line to events.jsonl."""
+        line = json.dumps({"time": time.time(), "event": event, **fields})
+        with self._lock, (self.path / "events.jsonl").open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    def logged(self) -> list[dict[str, Any]]:
+        """The whole lines of events.jsonl; a crash can cut one short."""
+        path = self.path / "events.jsonl"
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        starts = b'{"time"'
+        return [json.loads(line[line.rindex(starts) :]) for line in lines if line.endswith(b"}")]
+
+    def close(self) -> None:
+        for segment in self.segments:
+            segment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

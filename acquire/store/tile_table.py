@@ -1,0 +1,57 @@
+"""tiles.csv: each tile's state, and its place on the sample and in the mosaic."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..tables import read_table, write_table
+from ..tile import Flaw
+from .run import Run
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A tile's top-left corner in the mosaic."""
+
+    x_px: float
+    y_px: float
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Further columns for tiles.csv."""
+
+
+def write_tile_table(run: Run, placements: Mapping[int, Placement]) -> None:
+    records, rows = run.records(), []
+    missing = dict.fromkeys(run.manifest.skipped_tiles, "skipped")
+    missing |= dict.fromkeys(run.manifest.failed_tiles, "failed")
+    for site in run.manifest.sites:
+        record, placed = records.get(site.tile), placements.get(site.tile)
+        rows.append(
+            {
+                "tile": site.tile,
+                "row": site.row,
+                "column": site.column,
+                "status": "acquired" if record else missing.get(site.tile, "pending"),
+                "x_um": (record or site).x_um,
+                "y_um": (record or site).y_um,
+                "z_um": record and record.z_um,
+                "x_px": placed and placed.x_px,
+                "y_px": placed and placed.y_px,
+                "file": None,
+                "dose_mj": record and record.dose_mj,
+                "attempts": record and record.attempts,
+                "flaws": record and Flaw.words(record.flaws),
+                "sample": run.manifest.sample.id,
+                "simulated": run.manifest.simulated,
+                **(placed.notes if placed else {}),
+            }
+        )
+    write_table(run.path / "tiles.csv", rows)
+
+
+def read_placements(run: Run) -> dict[int, Placement]:
+    rows = read_table(run.path / "tiles.csv", ("tile", "x_px", "y_px")).rows
+    return {
+        int(row.text("tile")): Placement(float(row.text("x_px")), float(row.text("y_px")))
+        for row in rows
+        if row.cells["x_px"]
+    }

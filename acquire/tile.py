@@ -1,0 +1,115 @@
+"""Pixels that carry their own identity and scale."""
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .spec import Spec
+
+RGB = ("R", "G", "B")
+
+Pixels = np.ndarray
+"""An array with the axes (z, channel, y, x)."""
+
+
+class PixelFormat(Spec):
+    """What the numbers in a tile or an image mean."""
+
+    channels: tuple[str, ...]
+    dtype: str
+    planes: int = 1
+    pixel_um: float | None = None
+    z_step_um: float | None = None
+    full_scale: float | None = None
+    """The value at which the detector clips, where that is known."""
+    modality: str | None = None
+    """None for an image from another instrument."""
+    simulated: bool = False
+
+    @property
+    def rgb(self) -> bool:
+        return self.channels == RGB
+
+    def require_pixel_um(self) -> float:
+        if self.pixel_um is None:
+            raise InputError("the pixel size is unknown; give it with --pixel-um")
+        return self.pixel_um
+
+
+class TileFormat(PixelFormat):
+    """What all the tiles of one segment share."""
+
+    height: int
+    width: int
+    rotation_deg: float = 0.0
+    """The angle from the sample's x axis towards its y axis at which the tile's rows run."""
+    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The exposure settings, with those that came from the rig filled in."""
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return self.planes, len(self.channels), self.height, self.width
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def size_um(self) -> tuple[float, float]:
+        """Width and height."""
+        return self.width * self.require_pixel_um(), self.height * self.require_pixel_um()
+
+
+class Flaw(enum.IntFlag):
+    """What the quality checks found wrong with a tile that was kept."""
+
+    NONE = 0
+    BLURRED = 1
+    SATURATED = 2
+    NO_SIGNAL = 4
+    LINE_PHASE = 8
+
+    @staticmethod
+    def words(flaws: int) -> str:
+        return ", ".join(str(each.name).lower().replace("_", " ") for each in Flaw(flaws))
+
+
+@dataclass(frozen=True)
+class TileRecord:
+    """Where, when and how a tile was taken. The position is its measured top-left corner."""
+
+    tile: int
+    x_um: float = math.nan
+    y_um: float = math.nan
+    z_um: float = math.nan
+    time: float = math.nan
+    """Unix time of the last sample."""
+    dose_mj: float = 0.0
+    """Light that this place received, failed attempts included."""
+    saturated_share: float = 0.0
+    lag_us: float = math.nan
+    """The mirror lag that a scanned tile was reconstructed with."""
+    attempts: int = 1
+    flaws: int = 0
+    """A sum of Flaw values."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    record: TileRecord
+    format: TileFormat
+    pixels: Pixels = field(repr=False)
+
+    @property
+    def number(self) -> int:
+        return self.record.tile
+
+
+def turn(x: float, y: float, degrees: float) -> tuple[float, float]:
+    """Rotates a vector from the x axis towards the y axis (clockwise on screen)."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return x * cos - y * sin, x * sin + y * cos
