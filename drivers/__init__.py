@@ -1,0 +1,1 @@
+"""One module for each instrument. No driver knows whether it talks to a simulator."""

@@ -1,0 +1,138 @@
+"""A serial line on which a late or broken reply is never taken for the next one."""
+
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import serial
+
+from ..acquire.errors import DeviceError
+
+REPLY_TIMEOUT_S = 1.0
+_POLL_S = 0.002
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one kind of instrument frames its replies."""
+
+    baud: int
+    reply_end: bytes
+    probe: bytes
+    """A harmless request whose reply is unlike any other."""
+    probe_reply: bytes
+    """A pattern for that reply."""
+
+
+class Link:
+    """After any failure the line is in doubt. The next request first sends the dialect's probe
+    and discards everything up to its reply, reopening the port if it had gone."""
+
+    def __init__(
+        self, name: str, url: str | None, dialect: Dialect, baud: int | None = None, **options: Any
+    ) -> None:
+        if not url:
+            raise DeviceError(f"the {name} needs a port in the rig file")
+        self.name, self._url, self._dialect = name, url, dialect
+        self._options = {"baudrate": baud or dialect.baud, "exclusive": True, **options}
+        self._port: Any = None
+        self._lock = threading.RLock()
+        self._in_doubt = True
+        try:
+            with self.exchange():
+                pass
+        except DeviceError:
+            self.close()
+            raise
+
+    @contextlib.contextmanager
+    def exchange(self) -> Iterator[None]:
+        """Holds the line for one request and its replies."""
+        with self._lock:
+            try:
+                if self._port is None:
+                    self._open()
+                if self._in_doubt:
+                    self._synchronise()
+                self._in_doubt = True
+                yield
+                self._in_doubt = False
+            except OSError as error:
+                self.close()
+                raise DeviceError(f"the {self.name} on {self._url} has gone: {error}") from None
+
+    def write(self, data: bytes) -> None:
+        self._port.write(data)
+
+    def read(self, count: int, timeout_s: float = REPLY_TIMEOUT_S) -> bytes:
+        return self._gather(lambda data: len(data) == count, timeout_s)
+
+    def read_reply(self, timeout_s: float = REPLY_TIMEOUT_S) -> bytes:
+        end = self._dialect.reply_end
+        return self._gather(lambda data: data.endswith(end), timeout_s).removesuffix(end)
+
+    def match(self, reply: bytes, pattern: str) -> re.Match[str]:
+        """All of a reply, less the white space around it, must match."""
+        text = reply.strip().decode("latin-1")
+        if match := re.fullmatch(pattern, text, re.ASCII | re.DOTALL):
+            return match
+        raise DeviceError(f"the {self.name} gave the unexpected reply {reply!r}")
+
+    def ask(self, request: str, pattern: str, timeout_s: float = REPLY_TIMEOUT_S) -> re.Match[str]:
+        with self.exchange():
+            self.write(request.encode("latin-1"))
+            return self.match(self.read_reply(timeout_s), pattern)
+
+    def _gather(self, complete: Callable[[bytes], bool], timeout_s: float) -> bytes:
+        data, deadline = b"", time.monotonic() + timeout_s
+        while not complete(data):
+            late = time.monotonic() > deadline
+            byte = self._port.read(1)
+            if (late and not byte) or len(data) > 4096:
+                got = f" (got {data[:60]!r})" if data else ""
+                raise DeviceError(f"the {self.name} on {self._url} did not answer in time{got}")
+            data += byte
+        return data
+
+    def _open(self) -> None:
+        try:
+            self._port = serial.serial_for_url(
+                self._url, timeout=0.05, write_timeout=REPLY_TIMEOUT_S, **self._options
+            )
+        except (OSError, ValueError) as error:
+            raise DeviceError(
+                f"cannot open {self._url} for the {self.name} ({error}); check the cable, "
+                "the port in the rig file, and that no other program has it open"
+            ) from None
+        self._in_doubt = True
+
+    def _synchronise(self) -> None:
+        self._port.reset_input_buffer()
+        self.write(self._dialect.probe)
+        reply = re.compile(self._dialect.probe_reply + rb"\Z", re.DOTALL)
+        self._gather(lambda data: reply.search(data) is not None, 2 * REPLY_TIMEOUT_S)
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        if port is not None:
+            # pyserial leaks the socket of a connection that the other side has dropped.
+            sock = getattr(port, "_socket", None)
+            port.close()
+            if sock is not None:
+                sock.close()
+
+
+def wait_until(done: Callable[[], bool], timeout_s: float, failure: str) -> None:
+    """Polls an instrument. Running out of time is a failure."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        late = time.monotonic() > deadline
+        if done():
+            return
+        if late:
+            raise DeviceError(f"{failure} within {timeout_s:.2g} s")
+        time.sleep(_POLL_S)

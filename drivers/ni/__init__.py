@@ -1,0 +1,1 @@
+"""Instruments that hang on an NI-DAQmx board."""

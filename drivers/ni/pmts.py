@@ -1,0 +1,47 @@
+"""PMT control voltages on analogue outputs, and their supplies' trip flags on digital inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...acquire.errors import DeviceError
+from ...acquire.rig import GainOutput, Pmt
+from .board import Board, daq_errors, release
+
+
+class NiPmts:
+    def __init__(self, board: Board, pmts: Sequence[Pmt]) -> None:
+        self._names = [pmt.name for pmt in pmts]
+        self._gains: dict[str, Any] = {}
+        self._trips: dict[str, Any] = {}
+        try:
+            with daq_errors():
+                for number, pmt in enumerate(pmts):
+                    if isinstance(pmt.gain, GainOutput):
+                        self._gains[pmt.name] = task = board.task(f"gain{number}")
+                        terminal = board.terminal(pmt.gain.output)
+                        task.ao_channels.add_ao_voltage_chan(terminal, min_val=0, max_val=5)
+                    if pmt.trip_line:
+                        self._trips[pmt.name] = task = board.task(f"trip{number}")
+                        task.di_channels.add_di_chan(board.terminal(pmt.trip_line))
+                        task.start()
+        except DeviceError:
+            self.close()
+            raise
+
+    def identify(self) -> str:
+        self.tripped()
+        return ", ".join(
+            f"{name} ({'controlled' if name in self._gains else 'hand-set'} gain)"
+            for name in self._names
+        )
+
+    @daq_errors()
+    def set_gain(self, name: str, volts: float) -> None:
+        self._gains[name].write(float(volts))
+
+    @daq_errors()
+    def tripped(self) -> list[str]:
+        return [name for name, task in self._trips.items() if task.read()]
+
+    def close(self) -> None:
+        release(*self._gains.values(), *self._trips.values())

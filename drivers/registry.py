@@ -1,0 +1,31 @@
+"""Which code opens each `driver` of a rig file.
+
+Another package adds one with an entry point named KIND.DRIVER in the group `optibiopsy.drivers`.
+It points at a callable that takes the rig file's section and returns the connected device.
+"""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from ..acquire.errors import InputError
+from ..acquire.rig.instruments import Instrument
+from ..acquire.spec import unknown
+
+_GROUP = "optibiopsy.drivers"
+_BUILT_IN = {
+    "stage.pi-gcs": "pi_gcs:open_stage",
+    "focus.pi-gcs": "pi_gcs:open_focus",
+    "shutter.sc10": "sc10:Sc10",
+    "waveplate.ell14": "ell14:Ell14",
+}
+
+
+def open_driver(kind: str, spec: Instrument) -> Any:
+    name = f"{kind}.{spec.driver}"
+    if name in _BUILT_IN:
+        return EntryPoint(name, f"{__package__}.{_BUILT_IN[name]}", _GROUP).load()(spec)
+    plugins = entry_points(group=_GROUP)
+    if name in plugins.names:
+        return plugins[name].load()(spec)
+    names = [each.partition(".") for each in (*_BUILT_IN, *plugins.names)]
+    raise InputError(unknown(f"{kind} driver", spec.driver, [n[2] for n in names if n[0] == kind]))
