@@ -1,0 +1,1 @@
+"""A simulated microscope that speaks its instruments' own protocols."""

@@ -1,0 +1,46 @@
+"""Where a preset puts its instruments, each on a port of its own."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+from .serial.pi_gcs import GcsStage, gcs_piezo
+from .serial.port import Instrument, Port
+from .world import STAGE_ORIGIN_UM, World
+
+if TYPE_CHECKING:
+    from .daq.board import Model, Wiring
+
+
+class Bench(contextlib.ExitStack):
+    """Its methods return the rig file's text for what they set up."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__()
+        self.world = world
+        self.port_names: list[str] = []
+        self.callback(world.close)
+
+    def serial(self, name: str, instrument: Instrument) -> str:
+        port = Port(self.world, name, instrument)
+        self.callback(port.close)
+        self.port_names.append(name)
+        return port.url
+
+    def daq(self, model: "Model", wiring: "Wiring") -> dict[str, Any]:
+        from .daq.board import DEVICE, Board
+        from .daq.service import DaqServer
+
+        server = DaqServer(Board(self.world, model, wiring))
+        self.callback(server.close)
+        return {"device": DEVICE, "grpc_address": server.address}
+
+    def pi_stage(self) -> dict[str, Any]:
+        port = self.serial("stage", GcsStage(self.world))
+        return {"driver": "pi-gcs", "port": port, "origin_um": STAGE_ORIGIN_UM, "flip_x": True}
+
+    def pi_focus(self) -> dict[str, Any]:
+        return {
+            "driver": "pi-gcs",
+            "port": self.serial("focus", gcs_piezo(self.world)),
+            "retract_um": 0,
+        }

@@ -1,0 +1,1 @@
+"""An NI-DAQmx board behind NI's gRPC device protocol."""

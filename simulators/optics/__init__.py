@@ -1,0 +1,1 @@
+"""What each detector sees of the specimen."""

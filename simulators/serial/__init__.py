@@ -1,0 +1,1 @@
+"""Serial instruments, byte for byte."""

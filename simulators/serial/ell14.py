@@ -1,0 +1,51 @@
+"""A Thorlabs Elliptec ELL14 rotation mount at address 0."""
+
+from collections.abc import Iterator
+
+from ..mechanics import Motion
+from ..world import World
+from .port import Instrument
+
+_PULSES_PER_DEG = 143360 / 360
+_ARGUMENT_LENGTHS = {b"ma": 8, b"mr": 8, b"ho": 1}
+
+
+class Ell14(Instrument):
+    baud = 9600
+
+    def __init__(self, world: World, angle_deg: Motion) -> None:
+        self._world, self._motion = world, angle_deg
+
+    def split(self, received: bytes) -> tuple[bytes, bytes] | None:
+        received = received.lstrip(b"\r\n")
+        length = 3 + _ARGUMENT_LENGTHS.get(received[1:3], 0)
+        return (received[:length], received[length:]) if len(received) >= length else None
+
+    def answer(self, request: bytes) -> Iterator[bytes]:
+        if request.startswith(b"0"):
+            yield f"0{self._run(request[1:3], request[3:])}\r\n".encode()
+
+    def _run(self, command: bytes, argument: bytes) -> str:
+        match command:
+            case b"in":
+                return "IN0E1140000020271701016800023000"
+            case b"gs":
+                return "GS00"
+            case b"ho":
+                self._turn_to(0.0)
+            case b"ma" | b"mr":
+                try:
+                    pulses = int.from_bytes(bytes.fromhex(argument.decode()), signed=True)
+                except ValueError:
+                    return "GS04"
+                self._turn_to(
+                    pulses / _PULSES_PER_DEG + (command == b"mr") * self._motion.target[0]
+                )
+            case _ if command != b"gp":
+                return "GS03"
+        return f"PO{round(self._motion.reported()[0] * _PULSES_PER_DEG) & 0xFFFFFFFF:08X}"
+
+    def _turn_to(self, angle_deg: float) -> None:
+        self._motion.move_to([angle_deg])
+        self._world.clock.wait_until(self._motion.settled_at)
+        self._world.log("waveplate", angle_deg=angle_deg)

@@ -1,0 +1,89 @@
+"""A serial port on a loopback socket, as slow as its baud rate and as faulty as asked."""
+
+import contextlib
+import socket
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from ..world import World
+
+_BITS_PER_BYTE = 10
+_LATE_S = 1.4
+_SPLIT_S = 0.15
+
+
+class Instrument(ABC):
+    baud: int
+
+    @abstractmethod
+    def split(self, received: bytes) -> tuple[bytes, bytes] | None:
+        """The first whole request and what follows it, or None while there is none."""
+
+    @abstractmethod
+    def answer(self, request: bytes) -> Iterator[bytes]:
+        """Acts on a request, and yields each reply when it is due."""
+
+
+def split_at(end: bytes, received: bytes) -> tuple[bytes, bytes] | None:
+    request, found, rest = received.partition(end)
+    return (request, rest) if found else None
+
+
+class Port:
+    """Serves one client at a time, like a real port."""
+
+    def __init__(self, world: World, name: str, instrument: Instrument) -> None:
+        self._world, self.name, self._instrument = world, name, instrument
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                with client, contextlib.suppress(OSError):
+                    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    self._serve(client)
+
+    def _serve(self, client: socket.socket) -> None:
+        received = b""
+        while data := client.recv(4096):
+            if self._strikes("port-vanishes"):
+                return self.close()
+            if self._strikes("port-blinks"):
+                return None
+            self._transmit_time(data)
+            received += data
+            while parts := self._instrument.split(received):
+                request, received = parts
+                for reply in self._instrument.answer(request):
+                    self._send(client, reply)
+        return None
+
+    def _send(self, client: socket.socket, reply: bytes) -> None:
+        self._transmit_time(reply)
+        if self._strikes("serial-lost"):
+            return
+        if self._strikes("serial-late"):
+            time.sleep(_LATE_S)
+        if self._strikes("serial-garbled"):
+            reply = bytes([reply[0] ^ 0xC4]) + reply[1:]
+        if self._strikes("serial-split"):
+            client.sendall(reply[: len(reply) // 2])
+            time.sleep(_SPLIT_S)
+            reply = reply[len(reply) // 2 :]
+        client.sendall(reply)
+
+    def _strikes(self, fault: str) -> bool:
+        return self._world.faults.strikes(fault, self.name)
+
+    def _transmit_time(self, data: bytes) -> None:
+        self._world.clock.sleep(len(data) * _BITS_PER_BYTE / self._instrument.baud)

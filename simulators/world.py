@@ -1,0 +1,95 @@
+"""The one world behind all of a simulated rig's instruments."""
+
+import json
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..acquire.errors import InputError
+from .clock import Clock
+from .faults import Faults
+from .mechanics import Drive, Motion, Timeline
+from .specimens import Specimen
+
+STAGE = Drive(speed=100e3, acceleration=1000e3, settle_s=0.080, error_rms=1.0, ring=3.0)
+FOCUS = Drive(speed=20e3, acceleration=1e8, settle_s=0.020)
+STAGE_ORIGIN_UM = (30_000.0, -20_000.0)
+"""The stage position at which the specimen's origin is on the axis. Stage X runs backwards."""
+SLIDE_Z_UM = 200.0
+"""The focus position of the section at the specimen's origin."""
+
+
+class World:
+    def __init__(
+        self,
+        specimen: Specimen,
+        seed: int = 0,
+        fast: bool = False,
+        log: Path | None = None,
+        faults: Iterable[str] = (),
+    ) -> None:
+        self.specimen, self.seed = specimen, seed
+        self.clock = Clock(fast)
+        self.faults = Faults(faults, self.log)
+        self.stage = Motion(self.clock, STAGE, STAGE_ORIGIN_UM, seed)
+        self.focus = Motion(self.clock, FOCUS, [SLIDE_Z_UM])
+        self._sources: dict[str, Timeline] = {}
+        self._last_place: tuple[float, ...] | None = None
+        self._lock = threading.RLock()
+        try:
+            self._log = log.open("a", encoding="utf-8", buffering=1) if log else None
+        except OSError as error:
+            raise InputError(f"cannot write the log {log}: {error.strerror}") from None
+
+    def log(self, event: str, delay_s: float = 0.0, **fields: Any) -> None:
+        """`time` is Unix time; `clock` is the instruments' time, which a fast simulation skips."""
+        now = time.time() + (0.0 if self.clock.fast else delay_s)
+        line = {"time": now, "event": event, **fields, "clock": self.clock.now() + delay_s}
+        with self._lock:
+            if self._log and not self._log.closed:
+                self._log.write(json.dumps(line) + "\n")
+
+    def light(self, source: str) -> Timeline:
+        """1 while the source reaches the sample, else 0."""
+        return self._sources.setdefault(source, Timeline(0.0))
+
+    def lit(self) -> bool:
+        return any(timeline.last for timeline in self._sources.values())
+
+    def switch_light(self, source: str, on: bool, delay_s: float = 0.0) -> None:
+        with self._lock:
+            was_lit = self.lit()
+            if self.light(source).last != on:
+                self.light(source).set(self.clock.now() + delay_s, float(on))
+            if self.lit() != was_lit:
+                self.log("light", delay_s, on=on, source=source)
+
+    def move_stage(self, target_um: np.ndarray) -> None:
+        if (place := tuple(target_um)) != self._last_place:
+            self._last_place = place
+            self.faults.tile += 1
+        self.stage.move_to(target_um, 0.5 if self.faults.strikes("stage-stall") else 1.0)
+        x, y = self._on_sample(self.stage.resting_place()[:, None])[:, 0]
+        self.log("stage", x_um=x, y_um=y, lit=self.lit(), focus_um=self.focus.reported()[0])
+
+    def axis_um(self, times: np.ndarray) -> np.ndarray:
+        """The true (x or y, time) sample point on the optical axis; one column when at rest."""
+        return self._on_sample(self.stage.at(times))
+
+    def defocus_um(self, x_um: float, y_um: float, moment: float) -> float:
+        """How far the focal plane lies beyond the section at a sample point."""
+        focus = float(self.focus.at(np.array([moment]))[0, 0])
+        return focus - SLIDE_Z_UM - self.specimen.height_um(x_um, y_um)
+
+    @staticmethod
+    def _on_sample(stage_um: np.ndarray) -> np.ndarray:
+        return np.stack([STAGE_ORIGIN_UM[0] - stage_um[0], stage_um[1] - STAGE_ORIGIN_UM[1]])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._log:
+                self._log.close()
