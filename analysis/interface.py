@@ -1,0 +1,74 @@
+"""The one interface of every analysis: live tiles, stored runs and image files alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from ..acquire.images import Image, Window
+from ..acquire.plan import Sample
+from ..acquire.spec import Spec
+from ..acquire.store import Run
+from ..acquire.tile import PixelFormat, Tile
+
+Row = dict[str, Any]
+"""Plain numbers and text, by column name."""
+
+Progress = Callable[[int, int], None]
+"""Takes the steps done and their total."""
+
+
+@dataclass(frozen=True)
+class Slide:
+    """The whole specimen: a run's final mosaic, or an image file."""
+
+    image: Image
+    tiles: Mapping[int, Window]
+    """Where each acquired tile lies in the image. The rest of the image was never seen."""
+    sample: Sample = field(default_factory=Sample)
+    run: Run | None = None
+    progress: Progress = lambda done, total: None
+
+
+class Findings(Spec):
+    """What an analysis concludes. All of it goes into the report."""
+
+    summary: dict[str, Any]
+    """Written to summary.json."""
+    pictures: dict[str, str]
+    """Captions, by the name of a PNG file in the output folder. There is at least one."""
+    tables: dict[str, list[Row]] = {}  # noqa: RUF012
+    """Short tables for the report, by title."""
+    notes: tuple[str, ...] = ()
+
+
+SettingsT = TypeVar("SettingsT", bound=Spec)
+
+
+class Analysis(ABC, Generic[SettingsT]):
+    """The constructor loads any model, and raises InputError for input that does not suit.
+
+    During a scan it runs before the first photon, in the analysis's own process.
+    """
+
+    title: ClassVar[str]
+    Settings: ClassVar[type[Spec]]
+
+    tile_px = 1024
+    """The side of the tiles that an image file is cut into."""
+
+    def __init__(self, settings: SettingsT, format: PixelFormat) -> None:
+        self.settings, self.format = settings, format
+
+    def read_tile(self, tile: Tile) -> Row:
+        """The live result for one tile. Tiles come in any order, and again after a retake."""
+        return {}
+
+    @abstractmethod
+    def conclude(self, slide: Slide, rows: Mapping[int, Row], out: Path) -> Findings:
+        """Writes the whole-slide results into `out`. A tile missing from `rows` was not read."""
+
+    @property
+    def reads_tiles(self) -> bool:
+        return type(self).read_tile is not Analysis.read_tile

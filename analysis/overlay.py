@@ -1,0 +1,39 @@
+"""A small picture of the whole slide, for an analysis to paint its results on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..acquire.images import Window
+from ..acquire.images.picture import Colour, composite, save_picture
+from .interface import Slide
+
+
+class Overlay:
+    """`rgb` is the 8-bit (y, x, 3) picture; one of its pixels spans `downsample` of the slide's."""
+
+    def __init__(self, slide: Slide, grey: bool = False, longest_px: int = 1400) -> None:
+        self._slide = slide
+        pixels, self.downsample = slide.image.reduced(longest_px)
+        self.rgb = composite(pixels, slide.image.format)
+        if grey:
+            self.rgb[:] = self.rgb.max(axis=2, keepdims=True)
+
+    def tint(self, window: Window, colour: Colour, opacity: float = 0.4) -> None:
+        """Colours a window of the slide, given in full-resolution pixels."""
+        top, left = (max(0, round(at / self.downsample)) for at in (window.y, window.x))
+        bottom = round((window.y + window.height) / self.downsample)
+        area = self.rgb[top:bottom, left : round((window.x + window.width) / self.downsample)]
+        area[:] = area * (1 - opacity) + np.array(colour) * opacity
+
+    def save(self, path: Path, legend: Mapping[str, Colour] | None = None, title: str = "") -> None:
+        format = self._slide.image.format
+        save_picture(
+            path,
+            self.rgb,
+            pixel_um=format.pixel_um and format.pixel_um * self.downsample,
+            simulated=format.simulated,
+            title=" ".join((self._slide.sample.id, title)),
+            legend=legend,
+        )

@@ -1,0 +1,39 @@
+"""Finding analysis modules by name.
+
+A built-in one is a subpackage whose `module.py` names its class `ANALYSIS`. Another package adds
+one with an entry point in the group `optibiopsy.analyses`.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from ..acquire.errors import InputError
+from ..acquire.spec import unknown
+from ..acquire.tile import PixelFormat
+from .interface import Analysis
+
+_GROUP = "optibiopsy.analyses"
+
+
+def _built_in() -> list[str]:
+    return sorted(path.parent.name for path in Path(__file__).parent.glob("*/module.py"))
+
+
+def module_names() -> list[str]:
+    return [*_built_in(), *sorted(entry_points(group=_GROUP).names)]
+
+
+def find_analysis(name: str) -> type[Analysis[Any]]:
+    if name in _built_in():
+        return import_module(f".{name}.module", __package__).ANALYSIS
+    if name not in module_names():
+        raise InputError(unknown("analysis module", name, module_names()))
+    return entry_points(group=_GROUP)[name].load()
+
+
+def make_analysis(name: str, settings: Mapping[str, Any], format: PixelFormat) -> Analysis[Any]:
+    kind = find_analysis(name)
+    return kind(kind.Settings.parse(settings, f"settings of {name}"), format)

@@ -1,0 +1,1 @@
+"""Tile statistics that need no model."""

@@ -1,0 +1,72 @@
+"""Tissue share, signal, sharpness, saturation and SHG share for each tile."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from ...acquire.quality import saturated_share, sharpness, tissue_mask
+from ...acquire.spec import Spec
+from ...acquire.tile import Tile
+from ..interface import Analysis, Findings, Row, Slide
+from ..overlay import Overlay
+
+_LEGEND = {"tissue": (86, 180, 233), "saturated": (230, 159, 0)}
+
+
+class SurveySettings(Spec):
+    min_tissue_share: float = Field(default=0.05, ge=0, le=1)
+    """A tile with less counts as glass."""
+    max_saturated_share: float = Field(default=0.01, ge=0, le=1)
+    """A tile with more is marked as saturated."""
+
+
+class Survey(Analysis[SurveySettings]):
+    title = "Survey"
+    Settings = SurveySettings
+
+    def read_tile(self, tile: Tile) -> Row:
+        pixels, format = tile.pixels, tile.format
+        signals = np.nan_to_num(pixels).mean(axis=(0, 2, 3), dtype=np.float64)
+        by_name = dict(zip(format.channels, signals.tolist(), strict=True))
+        light = np.maximum(signals, 0).sum()
+        return {
+            "tissue_share": float(tissue_mask(pixels, format).mean()),
+            "signal": float(signals.mean()),
+            **{f"signal_{name}": value for name, value in by_name.items()},
+            "sharpness": sharpness(pixels),
+            "saturation": max(tile.record.saturated_share, saturated_share(pixels, format)),
+            "shg_share": max(by_name["SHG"], 0) / light if "SHG" in by_name and light else None,
+        }
+
+    def conclude(self, slide: Slide, rows: Mapping[int, Row], out: Path) -> Findings:
+        limits = self.settings
+        tissue = [n for n, row in rows.items() if row["tissue_share"] >= limits.min_tissue_share]
+        clipped = [n for n, row in rows.items() if row["saturation"] > limits.max_saturated_share]
+        overlay = Overlay(slide, grey=True)
+        for number in {*tissue, *clipped}:
+            kind = "saturated" if number in clipped else "tissue"
+            overlay.tint(slide.tiles[number], _LEGEND[kind], 0.3)
+        overlay.save(out / "survey.png", _LEGEND)
+
+        def median(column: str) -> float | None:
+            values = [rows[n][column] for n in tissue if rows[n][column] is not None]
+            values = [value for value in values if not math.isnan(value)]
+            return float(np.median(values)) if values else None
+
+        areas = [slide.tiles[n].height * slide.tiles[n].width for n in rows]
+        shares = [row["tissue_share"] for row in rows.values()]
+        summary = {
+            "tiles": len(rows),
+            "tissue_tiles": len(tissue),
+            "saturated_tiles": len(clipped),
+            "tissue_share": float(np.average(shares, weights=areas)) if rows else None,
+            **{f"median_{name}": median(name) for name in ("signal", "sharpness", "shg_share")},
+        }
+        notes = () if tissue else ("No tissue was found.",)
+        return Findings(summary=summary, pictures={"survey.png": "Tiles with tissue"}, notes=notes)
+
+
+ANALYSIS = Survey

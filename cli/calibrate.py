@@ -1,0 +1,5 @@
+"""The command that calibrates a rig."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for liver-fibrosis studies."""
+
+import typer
+
+commands = typer.Typer()

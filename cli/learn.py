@@ -1,0 +1,5 @@
+"""Commands that train, evaluate and apply classifiers."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,55 @@
+"""The command's entry point, and its exit statuses."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from ..acquire.errors import InputError, OptibiopsyError, describe
+from . import analyze, calibrate, console, fibrosis, learn, mosaic, rig, runs, scan
+
+app = typer.Typer(
+    help="Run optical-biopsy microscopes, and read the tissue while it is being scanned. "
+    "For research only.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for group in (scan, console, rig, calibrate, runs, mosaic, analyze, learn, fibrosis):
+    app.add_typer(group.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"optibiopsy {version('optibiopsy')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _fail(error: BaseException, status: int) -> NoReturn:
+    print(f"error: {describe(error)}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    try:
+        app(prog_name="optibiopsy")
+    except InputError as error:
+        _fail(error, 2)
+    except (OptibiopsyError, OSError) as error:
+        _fail(error, 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""Commands that stitch and export mosaics."""
+
+import typer
+
+commands = typer.Typer()

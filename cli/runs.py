@@ -1,0 +1,45 @@
+"""Commands for stored runs."""
+
+import typer
+
+from ..acquire.errors import Fault
+from .common import RunArgument, progress_bar, say
+from .watch import watch
+
+commands = typer.Typer()
+
+
+@commands.command()
+def verify(run: RunArgument) -> None:
+    """Check each tile's checksum and the folder's consistency."""
+    from ..workflows import upkeep
+
+    with progress_bar("tiles") as progress:
+        problems = upkeep.verify(run, progress)
+    if problems:
+        raise Fault("\n  ".join([f"{run} is damaged:", *problems]))
+    with upkeep.Run(run) as opened:
+        stored, manifest = len(opened.records()), opened.manifest
+    print(f"{run} is sound: {stored} of {len(manifest.sites)} tiles, status {manifest.status}.")
+
+
+@commands.command()
+def rebuild(run: RunArgument) -> None:
+    """Make the mosaic, analyses and report again from the stored tiles."""
+    from ..workflows import upkeep
+
+    with watch() as show:
+        problems = upkeep.rebuild(run, show)
+    if problems:
+        raise Fault(f"{' and '.join(problems)} failed")
+    say(f"Done: {run / 'report.html'}")
+
+
+@commands.command()
+def compress(run: RunArgument) -> None:
+    """Compress a complete run's tiles without loss."""
+    from ..workflows import upkeep
+
+    with progress_bar("compressing"):
+        before, after = upkeep.compress(run)
+    say(f"The tiles took {before / 1e6:,.1f} MB and now take {after / 1e6:,.1f} MB.")

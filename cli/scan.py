@@ -1,0 +1,83 @@
+"""Commands that acquire."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..acquire.errors import Fault
+from . import common
+from .common import confirm, say
+from .watch import pause_on_enter, watch
+
+commands = typer.Typer()
+_STOPPED = 130
+
+
+@commands.command()
+def demo(
+    headless: Annotated[bool, typer.Option("--headless", help="Open no window.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="The run folder.  [default: demo-run]")
+    ] = None,
+    specimen: common.Specimen = None,
+    specimen_pixel_um: common.SpecimenPixelUm = None,
+) -> None:
+    """Scan and classify a slide on a simulated multiphoton microscope."""
+    from ..workflows import demo
+
+    options = demo.SIMULATOR.replace(specimen=specimen, specimen_pixel_um=specimen_pixel_um)
+    say("Starting the simulator. The first run also compiles its code.")
+    _scan(demo.PLAN, demo.RIG, out or demo.unused_folder(), simulator=options)
+
+
+@commands.command()
+def scan(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml")],
+    rig: common.RigOption,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print events as JSON lines.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the preflight.")] = False,
+    home: Annotated[bool, typer.Option("--home", help="Home the stage if it needs it.")] = False,
+    specimen: common.Specimen = None,
+    specimen_pixel_um: common.SpecimenPixelUm = None,
+    seed: common.Seed = 0,
+    fast: common.Fast = False,
+    fault: common.FaultOption = None,
+) -> None:
+    """Scan a plan into a run folder."""
+    from ..workflows.simulation import SimulatorOptions
+
+    def may_home() -> bool:
+        question = "The stage is not referenced. Homing crosses its whole travel. Home it now?"
+        return not dry_run and (home or confirm(question))
+
+    simulator = SimulatorOptions().replace(
+        specimen=specimen, specimen_pixel_um=specimen_pixel_um, seed=seed, fast=fast, faults=fault
+    )
+    _scan(plan, rig, out, json, dry_run, resume=resume, may_home=may_home, simulator=simulator)
+
+
+def _scan(
+    plan: Any, rig: str, out: Path, json: bool = False, dry_run: bool = False, **options: Any
+) -> None:
+    from ..workflows.scanning import prepare_scan, run_until_signalled
+
+    again = "The stored tiles are safe; continue with scan --resume."
+    with watch(json) as show, prepare_scan(plan, rig, out, on_event=show, **options) as job:
+        if dry_run:
+            return
+        pause_on_enter(job.control)
+        try:
+            manifest = run_until_signalled(job)
+        except Fault as fault:
+            fault.add_note(again[0].lower() + again[1:])
+            raise
+    if manifest.status == "stopped":
+        say(f"Stopped. {again}")
+        raise typer.Exit(_STOPPED)
+    if manifest.problems:
+        failed = " and ".join(manifest.problems)
+        raise Fault(f"every tile is stored, but {failed} failed; try: optibiopsy rebuild {out}")
+    say(f"Done: {out / 'report.html'}")

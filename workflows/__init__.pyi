@@ -1,0 +1,15 @@
+from .analysing import analyze as analyze
+from .models import Control as Control
+from .models import Fault as Fault
+from .models import InputError as InputError
+from .models import Plan as Plan
+from .models import Rig as Rig
+from .models import Run as Run
+from .rigs import open_rig as open_rig
+from .scanning import Scan as Scan
+from .scanning import scan as scan
+from .simulation import SimulatorOptions as SimulatorOptions
+from .simulation import simulator as simulator
+from .upkeep import compress as compress
+from .upkeep import rebuild as rebuild
+from .upkeep import verify as verify

@@ -1,0 +1,108 @@
+"""Running an analysis on a stored run or an image file, and writing what it finds."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..acquire.errors import InputError
+from ..acquire.files import output_folder, require_unused, write_json
+from ..acquire.images import Window, open_image
+from ..acquire.store import Run, read_placements
+from ..acquire.tables import write_table
+from ..acquire.tile import Tile, TileFormat, TileRecord
+from ..analysis.interface import Analysis, Progress, Row, Slide
+from ..analysis.registry import make_analysis
+from .report import FINDINGS, write_analysis_report
+
+
+def analyze(
+    module: str,
+    source: Path | str,
+    out: Path | str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    pixel_um: float | None = None,
+    progress: Progress = lambda done, total: None,
+) -> dict[str, Any]:
+    """Analyses a run or an image file into the new folder `out`, and returns the summary."""
+    source, out = Path(source), Path(out)
+    require_unused(out)
+    with contextlib.ExitStack() as stack:
+        if Run.is_run(source):
+            run = stack.enter_context(Run(source))
+            slide = stack.enter_context(open_run_slide(run, progress, pixel_um))
+        else:
+            slide = Slide(stack.enter_context(open_image(source, pixel_um)), {}, progress=progress)
+        analysis = make_analysis(module, settings or {}, slide.image.format)
+        if slide.run is None:
+            windows = dict(enumerate(slide.image.windows(analysis.tile_px)))
+            slide = dataclasses.replace(slide, tiles=windows)
+        rows: dict[int, Row] = {}
+        for number in slide.tiles if analysis.reads_tiles else ():
+            rows[number] = analysis.read_tile(_tile(slide, number))
+            progress(len(rows), len(slide.tiles))
+        return conclude(module, analysis, slide, rows, out)
+
+
+@contextlib.contextmanager
+def open_run_slide(run: Run, progress: Progress, pixel_um: float | None = None) -> Iterator[Slide]:
+    stored = run.records()
+    placements = read_placements(run) if (run.path / "tiles.csv").exists() else {}
+    if not stored:
+        raise InputError(f"{run.path} holds no tiles")
+    if not (run.mosaic_path.exists() and set(stored) <= set(placements)):
+        raise InputError(f"{run.path} has no finished mosaic; run: optibiopsy rebuild {run.path}")
+    windows = {
+        number: Window(round(at.y_px), round(at.x_px), run.format.height, run.format.width)
+        for number, at in placements.items()
+        if number in stored
+    }
+    with open_image(run.mosaic_path, pixel_um) as image:
+        yield Slide(image, windows, run.manifest.sample, run, progress)
+
+
+def _tile(slide: Slide, number: int) -> Tile:
+    format, window = slide.image.format, slide.tiles[number]
+    if slide.run:
+        tile = slide.run.read(number)
+        return dataclasses.replace(tile, format=tile.format.replace(pixel_um=format.pixel_um))
+    record = TileRecord(number, **{k: v for k, v in _place(slide, window).items() if "_um" in k})
+    shape = TileFormat(**dict(format), height=window.height, width=window.width)
+    return Tile(record, shape, slide.image.read(window))
+
+
+def _place(slide: Slide, window: Window) -> Row:
+    place: Row = {"x_px": window.x, "y_px": window.y}
+    if pixel_um := slide.image.format.pixel_um:
+        x_um, y_um = slide.image.origin_um
+        place |= {"x_um": x_um + window.x * pixel_um, "y_um": y_um + window.y * pixel_um}
+    return place
+
+
+def conclude(
+    module: str, analysis: Analysis[Any], slide: Slide, rows: Mapping[int, Row], out: Path
+) -> dict[str, Any]:
+    """Writes the files that every analysis has, beside the module's own."""
+    about = {
+        "format_version": 1,
+        "module": module,
+        "simulated": slide.image.format.simulated,
+        "sample": slide.sample.model_dump(),
+        "settings": analysis.settings.model_dump(mode="json"),
+    }
+    with output_folder(out):
+        findings = analysis.conclude(slide, rows, out)
+        if analysis.reads_tiles:
+            stamp = {"sample": slide.sample.id, "simulated": about["simulated"]}
+            table = [
+                {"tile": n, **_place(slide, window), "analysed": n in rows, **rows.get(n, {})}
+                | stamp
+                for n, window in sorted(slide.tiles.items())
+            ]
+            write_table(out / "tiles.csv", table)
+        write_json(out / FINDINGS, {"title": analysis.title, **about, **dict(findings)})
+        write_analysis_report(out)
+        write_json(out / "summary.json", about | findings.summary)
+    return about | findings.summary

@@ -1,0 +1,69 @@
+"""Self-contained HTML reports. Everything that they show is escaped."""
+
+import base64
+import datetime
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..acquire.files import read_json, write_text
+from ..acquire.store import Manifest, Run
+
+FINDINGS = "findings.json"
+_NOTABLE = ("fault", "analysis_failed", "watcher_failed", "paused", "slide_check")
+_MAX_EVENTS = 200
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_shown(each)}" for key, each in value.items()) or "–"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value)) or "–"
+    return {None: "–", "": "–"}.get(value) or str(value)
+
+
+def _embedded(path: Path) -> str:
+    return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+
+
+def _moment(unix_time: float) -> str:
+    return datetime.datetime.fromtimestamp(unix_time).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def render(template: str, path: Path, **values: Any) -> None:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters |= {"shown": _shown, "embedded": _embedded, "moment": _moment}
+    write_text(path, environment.get_template(template).render(values))
+
+
+def _section(folder: Path) -> dict[str, Any]:
+    return {**read_json(folder / FINDINGS), "folder": folder}
+
+
+def write_analysis_report(folder: Path) -> None:
+    section = _section(folder)
+    about = {key: section[key] for key in ("simulated", "sample")}
+    render("analysis.html", folder / "report.html", section=section, **about)
+
+
+def write_run_report(run: Run, manifest: Manifest) -> None:
+    records = run.records()
+    render(
+        "run.html",
+        run.path / "report.html",
+        manifest=manifest,
+        simulated=manifest.simulated,
+        sample=manifest.sample,
+        format=run.format,
+        preview=run.path / "preview.png",
+        stored=len(records),
+        retaken=sum(record.attempts > 1 for record in records.values()),
+        events=[event for event in run.logged() if event["event"] in _NOTABLE][-_MAX_EVENTS:],
+        sections=[
+            _section(path.parent) for path in sorted(run.path.glob(f"analysis/*/{FINDINGS}"))
+        ],
+    )

@@ -1,0 +1,73 @@
+"""What must hold before a run is continued."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ..acquire.errors import InputError
+from ..acquire.modalities import Imager
+from ..acquire.plan import Plan
+from ..acquire.rig import Rig
+from ..acquire.runner import Runner, Visit
+from ..acquire.runner.slide_check import compare, reference_tile
+from ..acquire.store import Manifest, Run
+
+# These change nothing in the tiles, and a resumed run may well need other values.
+_FREE = {"analyses", "survey", "analysis_timeout_s", "retakes", "dose_budget"}
+_STAGE_FRAME = {"origin_um", "swap_xy", "flip_x", "flip_y", "rotation_deg"}
+
+
+def require_same_setup(run: Run, now: Manifest) -> None:
+    """Refuses other settings, naming each difference."""
+    if run.manifest.plan is None:
+        raise InputError(f"{run.path} holds imported tiles; it was never a scan")
+    if differences := list(_differences(_setup(run.manifest), _setup(now), "")):
+        raise InputError(f"cannot resume {run.path} with other settings: {'; '.join(differences)}")
+
+
+def _setup(manifest: Manifest) -> dict[str, Any]:
+    """Read through today's models, so that a setting added since the run has its default."""
+    plan, rig = Plan.model_validate(manifest.plan), Rig.model_validate(manifest.rig)
+    return {
+        **plan.model_dump(mode="json", exclude=_FREE | {"sample"}),
+        "sample": {"id": plan.sample.id},
+        "simulated": manifest.simulated,
+        "calibrations": manifest.calibrations,
+        "stage": rig.stage.model_dump(mode="json", include=_STAGE_FRAME),
+        "pmts": [pmt.model_dump(include={"name", "range_v", "inverted"}) for pmt in rig.pmts],
+    }
+
+
+def _differences(before: Any, now: Any, place: str) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in {**before, **now}:
+            yield from _differences(before.get(key), now.get(key), f"{place}.{key}".lstrip("."))
+    elif before != now:
+        yield f"{place} was {before!r} and is now {now!r}"
+
+
+def earlier_doses(run: Run) -> dict[int, float]:
+    """The light given to each tile so far, in exposures that were lost too."""
+    doses: dict[int, float] = defaultdict(float)
+    for event in run.logged():
+        if event["event"] == "exposed":
+            doses[event["tile"]] += event["dose_mj"]
+    for tile, record in run.records().items():
+        doses[tile] = max(doses[tile], record.dose_mj)
+    return doses
+
+
+def require_same_slide(run: Run, runner: Runner, imager: Imager) -> None:
+    """Takes one stored tile again, and compares the two."""
+    stored = reference_tile(run)
+    if stored is None:
+        run.log("slide_check", message="no stored tile has structure to compare")
+        return
+    at = stored.record
+    result = compare(stored, runner.take(Visit(at.tile, at.x_um, at.y_um, at.z_um, imager)))
+    run.log("slide_check", tile=at.tile, likeness=result.likeness, shift_um=result.shift_um)
+    if result.problem:
+        raise InputError(
+            f"cannot resume {run.path}: the slide at tile {at.tile} {result.problem}. "
+            "Put it back as it was, or scan into a new run"
+        )

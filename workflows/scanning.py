@@ -1,0 +1,248 @@
+"""Scanning a plan into a run folder."""
+
+import contextlib
+import platform
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..acquire.errors import DeviceError, InputError, Stopped, StoreError, describe
+from ..acquire.files import require_unused
+from ..acquire.microscope import Microscope
+from ..acquire.modalities import make_imager
+from ..acquire.plan import Plan
+from ..acquire.runner import Control, DoseLedger, Emit, Event, Runner, TileFailed, Visit, Writer
+from ..acquire.store import Manifest, Run, write_tile_table
+from .followers import Followers
+from .host_faults import faulty_disk
+from .preflight import check_visits
+from .report import write_run_report
+from .resuming import earlier_doses, require_same_setup, require_same_slide
+from .rigs import RigSource, open_rig
+from .signals import on_stop_signal
+from .simulation import SimulatorOptions
+
+_UNLOGGED = {"tile_started", "tile_analysed", "mosaic_updated"}
+_PACKAGES = ("optibiopsy", "numpy", "numba", "nidaqmx", "h5py")
+
+
+class Scan:
+    """One scan on a connected microscope.
+
+    Entering it runs the preflight, which raises InputError and writes nothing; `estimate` then
+    says what the scan will cost. `run` acquires, and `control` pauses or stops it.
+    """
+
+    def __init__(
+        self,
+        microscope: Microscope,
+        plan: Plan,
+        out: Path | str,
+        *,
+        resume: bool = False,
+        on_event: Emit | None = None,
+        control: Control | None = None,
+    ) -> None:
+        self.microscope, self.plan, self.out = microscope, plan, Path(out)
+        self.control = control or Control()
+        self._resume, self._on_event = resume, on_event
+        self._run: Run | None = None
+        self._emitting = threading.RLock()
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> "Scan":
+        with self._stack as stack:
+            try:
+                self._preflight(stack)
+            except (DeviceError, StoreError) as error:
+                raise InputError(f"preflight failed: {error}") from error
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _preflight(self, stack: contextlib.ExitStack) -> None:
+        microscope, plan = self.microscope, self.plan
+        if check_output(self.out, self._resume):
+            self._run = stack.enter_context(Run(self.out))
+            stack.enter_context(self._run.exclusive())
+        self._followers = stack.enter_context(Followers(plan, self._emit))
+        microscope.require_referenced()
+        self.imager = imager = make_imager(microscope, plan.settings)
+        z_um = self._focus_um()
+        self.plan = plan = plan.replace(
+            settings=imager.format.settings, region=plan.region.replace(z_um=z_um)
+        )
+        self._manifest = Manifest(
+            simulated=microscope.simulated,
+            sample=plan.sample,
+            plan=plan.model_dump(mode="json"),
+            rig=microscope.rig.model_dump(mode="json"),
+            devices={name: each.identify() for name, each in microscope.devices.named().items()},
+            calibrations=imager.calibrations(),
+            versions={"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+            sites=tuple(plan.region.sites(imager.format)),
+        )
+        if self._run:
+            require_same_setup(self._run, self._manifest)
+        stored = self._run.records() if self._run else {}
+        self._visits = [
+            Visit(site.tile, site.x_um, site.y_um, z_um, imager)
+            for site in self._manifest.sites
+            if site.tile not in stored
+        ]
+        self._dose = DoseLedger(plan.dose_budget, earlier_doses(self._run) if self._run else None)
+        self.estimate = check_visits(self._visits, self._dose, self.out)
+        self._followers.check(imager.format)
+        self._emit(
+            {"event": "preflight", "simulated": microscope.simulated, "stored": len(stored)}
+            | asdict(self.estimate)
+            | {"message": str(self.estimate)}
+        )
+
+    def _focus_um(self) -> float:
+        if self.plan.region.z_um is not None:
+            return self.plan.region.z_um
+        if self._run and self._run.manifest.plan:
+            return self._run.manifest.plan["region"]["z_um"]
+        return self.microscope.working_focus_um()
+
+    def run(self) -> Manifest:
+        """Writes the mosaic, analyses and report even after a fault, which is then raised."""
+        run, started = self._start(), time.time()
+        failure: BaseException | None = None
+        try:
+            self._acquire(run)
+        except BaseException as error:
+            failure = error
+        try:
+            self._conclude(run, failure, started)
+        except (StoreError, OSError) as error:
+            failure = failure or StoreError(f"every tile is stored, but {describe(error)}")
+        if failure is None or isinstance(failure, Stopped):
+            return run.manifest
+        raise failure
+
+    def _start(self) -> Run:
+        if self._run:
+            self._run.update(status="running", message="", plan=self._manifest.plan)
+        else:
+            manifest = self._manifest.replace(timings={"started": time.time()})
+            self._run = self._stack.enter_context(
+                Run.create(self.out, manifest, self.imager.format)
+            )
+            self._stack.enter_context(self._run.exclusive())
+            write_tile_table(self._run, {})
+        self._followers.start(self.out, self._host_faults)
+        return self._run
+
+    @property
+    def _host_faults(self) -> tuple[str, ...]:
+        simulation = self.microscope.rig.simulation
+        return simulation.host_faults if simulation else ()
+
+    def _acquire(self, run: Run) -> None:
+        runner = Runner(self.control, self._dose, self._emit, self.plan.retakes)
+        store = faulty_disk(run.segments[0].append, self._host_faults)
+        with Writer(store, self.control, self._emit) as writer:
+            try:
+                if self._visits and run.records():
+                    require_same_slide(run, runner, self.imager)
+                runner.run(self._visits, writer.put)
+            finally:
+                self.microscope.make_safe_on_leaving()
+
+    def _conclude(self, run: Run, failure: BaseException | None, started: float) -> None:
+        stopped = isinstance(failure, Stopped | KeyboardInterrupt | InputError)
+        status = "complete" if failure is None else "stopped" if stopped else "failed"
+        acquired, timings = time.time(), run.manifest.timings
+        run.refresh()
+        failed = {failure.tile} - set(run.records()) if isinstance(failure, TileFailed) else set()
+        # Only a run with all of its results says "complete"; until then a resume finishes it.
+        run.update(
+            status=status if failure else "running",
+            message=describe(failure) if failure else "",
+            failed_tiles=tuple(failed),
+            dose_mj=self._dose.total_mj,
+            timings=timings | {"acquiring_s": timings.get("acquiring_s", 0) + acquired - started},
+        )
+        write_tile_table(run, {})
+        self._emit({"event": "acquired", "status": status})
+        problems = self._followers.finish()
+        ended = {"finishing_s": time.time() - acquired, "ended": time.time()}
+        final = {"status": status, "problems": problems, "timings": run.manifest.timings | ended}
+        write_run_report(run, run.manifest.replace(**final))
+        run.update(**final)
+        self._emit({"event": "finished", "status": status, "run": str(self.out)})
+
+    def abandon_results(self) -> None:
+        """Ends the mosaic and the analyses unfinished. `rebuild` or a resume makes them later."""
+        self._followers.abandon()
+
+    def _emit(self, event: Event) -> None:
+        """Neither a full disk nor a broken watcher may interrupt the acquisition from here."""
+        with self._emitting:
+            if self._run and event["event"] not in _UNLOGGED | {"preflight"}:
+                with contextlib.suppress(OSError):
+                    self._run.log(**event)
+            try:
+                if self._on_event:
+                    self._on_event(event)
+            except Exception as error:
+                self._on_event = None
+                self._emit({"event": "watcher_failed", "message": describe(error)})
+
+
+def check_output(out: Path, resume: bool) -> bool:
+    """Refuses an `out` that does not suit. Returns whether it holds a run to continue."""
+    if not resume:
+        if Run.is_run(out):
+            raise InputError(f"{out} already holds a run; add --resume, or choose another --out")
+        require_unused(out)
+    elif not (Run.is_run(out) or Run.is_unstarted(out)):
+        raise InputError(f"{out} is not a run, so there is nothing to resume")
+    return Run.is_run(out)
+
+
+@contextlib.contextmanager
+def prepare_scan(
+    plan: Plan | Path | str,
+    rig: RigSource,
+    out: Path | str,
+    *,
+    resume: bool = False,
+    may_home: Callable[[], bool] = lambda: False,
+    simulator: SimulatorOptions | None = None,
+    **options: Any,
+) -> Iterator[Scan]:
+    """Connects and runs the preflight. `may_home` is asked only if the stage is unreferenced."""
+    plan = plan if isinstance(plan, Plan) else Plan.load(plan)
+    check_output(Path(out), resume)
+    with open_rig(rig, simulator) as microscope:
+        if not microscope.devices.stage.referenced() and may_home():
+            microscope.home()
+        with Scan(microscope, plan, out, resume=resume, **options) as job:
+            yield job
+
+
+def run_until_signalled(job: Scan) -> Manifest:
+    """A first Ctrl-C or SIGTERM stops the scan safely; a second also skips the results."""
+
+    def interrupt() -> None:
+        if job.control.state == "stopping":
+            job.abandon_results()
+        job.control.stop()
+
+    with on_stop_signal(interrupt):
+        return job.run()
+
+
+def scan(plan: Plan | Path | str, rig: RigSource, out: Path | str, **options: Any) -> Manifest:
+    """Connects, scans and disconnects. The options are those of `prepare_scan` and `Scan`."""
+    with prepare_scan(plan, rig, out, **options) as job:
+        return run_until_signalled(job)
