@@ -7,7 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..errors import InputError
 from ..tile import PixelFormat, Pixels
+
+MAX_SIDE_PX = 1_000_000
+MAX_WHOLE_BYTES = 4 << 30
+"""For what can only be decoded in one piece: a PNG, a JPEG, or one strip of a TIFF."""
+MAX_LAYERS = 4096
+"""Planes times channels."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,8 @@ class Level:
     width: int
     read: Callable[[slice, slice], Pixels]
     """Takes rows and columns that lie inside the level."""
+    read_layer: Callable[[int, int, slice, slice], np.ndarray] | None = None
+    """Takes a plane and a channel first. Given where that costs less than reading them all."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,19 @@ class Image:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def require_size(name: object, height: int, width: int, layers: int, whole_bytes: int = 0) -> None:
+    """Refuses an image by its header, before any pixel is read."""
+    if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE_PX:
+        raise InputError(f"{name} is {width:,} × {height:,} px; a side may be 1 to {MAX_SIDE_PX:,}")
+    if layers > MAX_LAYERS:
+        raise InputError(f"{name} has {layers:,} planes and channels; the limit is {MAX_LAYERS:,}")
+    if whole_bytes > MAX_WHOLE_BYTES:
+        raise InputError(
+            f"{name} is {width:,} × {height:,} px in one piece, over the limit of "
+            f"{MAX_WHOLE_BYTES >> 30} GiB; save it as a tiled TIFF"
+        )
 
 
 def block_mean(pixels: np.ndarray, step: int) -> np.ndarray:

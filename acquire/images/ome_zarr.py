@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
+from ..errors import InputError
 from ..files import read_json, write_json
 from ..plan import Sample
-from ..tile import PixelFormat
-from .image import Image, Level
+from ..tile import RGB, PixelFormat
+from .image import Image, Level, require_size
+from .layout import Layout, channel_names, length_um, square_pixel_um
 from .picture import channel_colours
 
 CHUNK_PX = 512
 _OURS = "optibiopsy"
 
 
-def _spec(path: Path) -> dict[str, Any]:
-    return {"driver": "zarr", "kvstore": {"driver": "file", "path": str(path.absolute())}}
+def _spec(path: Path, driver: str = "zarr") -> dict[str, Any]:
+    return {"driver": driver, "kvstore": {"driver": "file", "path": str(path.absolute())}}
 
 
 def create_pyramid(
@@ -81,15 +83,71 @@ def create_pyramid(
 
 
 def open_ome_zarr(path: Path) -> Image:
-    attributes = read_json(path / ".zattrs")
-    datasets = attributes["multiscales"][0]["datasets"]
-    levels = [_level(ts.open(_spec(path / each["path"])).result()) for each in datasets]
-    *_, y_um, x_um = datasets[0]["coordinateTransformations"][1]["translation"]
-    return Image(str(path), PixelFormat(**attributes[_OURS]["format"]), levels, (x_um, y_um))
+    """Reads versions 0.1 to 0.5, from any writer. Of several images in one folder, the first."""
+    attributes, driver = _attributes(path)
+    if "multiscales" not in attributes and "bioformats2raw.layout" in attributes:
+        return open_ome_zarr(path / "0")
+    if "multiscales" not in attributes:
+        raise InputError(f"{path} is a folder, but neither a run nor an OME-Zarr image")
+    scales = attributes["multiscales"][0]
+    axes = [{"name": a} if isinstance(a, str) else a for a in scales.get("axes", "tczyx")]
+    letters = "".join("C" if a.get("type") == "channel" else a["name"][0].upper() for a in axes)
+    folders = [path / dataset["path"] for dataset in scales["datasets"]]
+    if not all(folder.resolve().is_relative_to(path.resolve()) for folder in folders):
+        raise InputError(f"{path} lists a level outside its own folder")
+    arrays = [ts.open(_spec(folder, driver), read=True).result() for folder in folders]
+    layouts = [Layout(path, letters, array.shape) for array in arrays]
+    full = layouts[0]
+    require_size(path, full.height, full.width, full.planes * full.channels)
+    size_um, origin_um = _placement(scales, axes, letters)
+    labels = [each.get("label") for each in attributes.get("omero", {}).get("channels", [])]
+    stated = {
+        "channels": _as_rgb(channel_names(labels, full.channels)),
+        "dtype": arrays[0].dtype.name,
+        "planes": full.planes,
+        "pixel_um": square_pixel_um(size_um.get("X"), size_um.get("Y")),
+        "z_step_um": size_um.get("Z") if full.planes > 1 else None,
+    }
+    format = PixelFormat(**stated | attributes.get(_OURS, {}).get("format", {}))
+    levels = [_level(path, *pair) for pair in zip(arrays, layouts, strict=True)]
+    return Image(str(path), format, levels, (origin_um.get("X", 0.0), origin_um.get("Y", 0.0)))
 
 
-def _level(array: Any) -> Level:
-    def read(rows: slice, columns: slice) -> np.ndarray:
-        return array[:, :, rows, columns].read().result().swapaxes(0, 1)
+def _attributes(path: Path) -> tuple[dict[str, Any], str]:
+    if (path / "zarr.json").is_file():
+        return read_json(path / "zarr.json").get("attributes", {}).get("ome", {}), "zarr3"
+    return read_json(path / ".zattrs") if (path / ".zattrs").is_file() else {}, "zarr"
 
-    return Level(array.shape[2], array.shape[3], read)
+
+def _as_rgb(names: tuple[str, ...]) -> tuple[str, ...]:
+    return RGB if tuple(map(str.lower, names)) == ("red", "green", "blue") else names
+
+
+def _placement(
+    scales: dict[str, Any], axes: list[dict[str, Any]], letters: str
+) -> tuple[dict[str, float | None], dict[str, float]]:
+    """The first level's pixel size and origin in µm, by axis."""
+    scale, origin = np.ones(len(axes)), np.zeros(len(axes))
+    for owner in (scales["datasets"][0], scales):
+        for step in owner.get("coordinateTransformations", []):
+            factor = step.get("scale", 1)
+            scale, origin = scale * factor, origin * factor + step.get("translation", 0)
+    units_um = np.array([length_um(1, axis.get("unit")) or 0.0 for axis in axes])
+    sizes = [length_um(size, "um") for size in scale * units_um]
+    origins = (origin * units_um).tolist()
+    return dict(zip(letters, sizes, strict=True)), dict(zip(letters, origins, strict=True))
+
+
+def _level(path: Path, array: Any, layout: Layout) -> Level:
+    def fetch(index: tuple) -> np.ndarray:
+        try:
+            return array[index].read().result()
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {str(error).partition(' [')[0]}") from None
+
+    return Level(
+        layout.height,
+        layout.width,
+        lambda rows, columns: layout.arrange(fetch(layout.window(rows, columns))),
+        lambda *place: fetch(layout.layer(*place)),
+    )

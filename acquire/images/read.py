@@ -3,18 +3,25 @@
 import dataclasses
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, OptibiopsyError
 from ..tile import RGB, PixelFormat
-from .image import Image
+from .image import Image, require_size
+from .layout import without_alpha
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def open_image(path: Path | str, pixel_um: float | None = None) -> Image:
     """Opens TIFF, OME-TIFF, SVS and OME-Zarr lazily, and PNG or JPEG whole.
 
-    `pixel_um` overrides the file's own pixel size.
+    `pixel_um` overrides the file's own pixel size. The pages of a plain multi-page TIFF, and an
+    (N, y, x) array with no axis labels, come as channels C0, C1, ... if there are at most 32 and
+    they are not colour pictures, and otherwise as planes. Time points come as planes. Alpha is
+    dropped. What `read` returns may be a view of shared memory: copy it before changing it.
     """
     path = Path(path)
     if not path.exists():
@@ -37,7 +44,11 @@ def _open(path: Path) -> Image:
         from .ome_zarr import open_ome_zarr
 
         return open_ome_zarr(path)
-    if path.suffix.lower() in (".tif", ".tiff", ".svs", ".btf"):
+    with path.open("rb") as file:
+        start = file.read(4)
+    if not start:
+        raise InputError(f"{path} is empty")
+    if start in _TIFF_STARTS:
         from .tiff import open_tiff
 
         return open_tiff(path)
@@ -45,11 +56,32 @@ def _open(path: Path) -> Image:
 
 
 def _open_picture(path: Path) -> Image:
+    """The dpi of a PNG or JPEG describes a print, so its pixel size is unknown."""
     import PIL.Image
 
-    with PIL.Image.open(path) as picture:
-        grey = picture.mode in ("L", "F") or picture.mode.startswith("I")
-        array = np.asarray(picture if grey else picture.convert("RGB"))
-    pixels = array[None, None] if grey else array.transpose(2, 0, 1)[None]
-    format = PixelFormat(channels=("C0",) if grey else RGB, dtype=array.dtype.name)
+    PIL.Image.MAX_IMAGE_PIXELS = None  # our own limit applies
+    try:
+        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "BMP"))
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{path} is not a TIFF, SVS, PNG or JPEG image") from None
+    with picture:
+        size = picture.height, picture.width
+        require_size(path, *size, 1, math.prod(size) * len(picture.getbands()))
+        array = _decode(path, picture)
+    pixels = np.atleast_3d(array).transpose(2, 0, 1)[None]
+    pixels = without_alpha(pixels) if pixels.shape[1] in (2, 4) else pixels
+    format = PixelFormat(channels=RGB if pixels.shape[1] == 3 else ("C0",), dtype=array.dtype.name)
     return Image.from_array(pixels, format, str(path))
+
+
+def _decode(path: Path, picture: Any) -> np.ndarray:
+    from PIL import ImageOps
+
+    if picture.format == "PNG" and ";16" in picture.tile[0].args:
+        from imagecodecs import png_decode  # Pillow would cut 16-bit colour to 8 bits
+
+        return png_decode(path.read_bytes())
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode in ("1", "L", "LA"):
+        return np.asarray(picture.convert("L"))
+    return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
