@@ -52,7 +52,7 @@ SPECIMENS = {
 def _tumour(x: float, y: float, key: int, only: int) -> float:
     """From 0 in normal tissue to 1 in a tumour."""
     if only != _MIXED:
-        return float(only == _CANCER)
+        return 1.0 if only == _CANCER else 0.0
     return min(1.0, max(0.0, (noise(x, y, 450.0, key + 1) - 0.5) * 40 + 0.5))
 
 
