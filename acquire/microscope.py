@@ -13,6 +13,7 @@ from .light import Light
 from .rig import GainOutput, PowerCurve, Rig
 
 _MOVE_GRACE_S = 2.0
+_ALREADY_THERE_UM = 0.05
 _SAFE_TRIES = 2
 
 
@@ -49,7 +50,12 @@ class Microscope:
         self._require_dark("move the stage")
         stage, spec = self.devices.stage, self.rig.stage
         target = spec.to_stage(x_um, y_um)
-        start, self._stage_at = self._stage_at or stage.position_um(), None
+        settled, self._stage_at = self._stage_at, None
+        again = settled is not None and math.dist(settled, target) < _ALREADY_THERE_UM
+        start = settled if settled and not again else stage.position_um()
+        if again and math.dist(start, target) < _ALREADY_THERE_UM:
+            self._stage_at = start
+            return spec.to_sample(*start)
         timeout_s = 3 * spec.move_seconds(math.dist(start, target)) + _MOVE_GRACE_S
         self._stage_at = _arrive("stage", stage, target, timeout_s, spec.tolerance_um)
         return spec.to_sample(*self._stage_at)

@@ -16,6 +16,9 @@ PASSING = {
     "serial-garbled": "a reply's bytes are corrupted",
     "port-blinks": "the port goes away for a moment",
     "stage-stall": "the stage sticks halfway and never arrives",
+    "focus-slip": "the section sinks by 12 µm, and stays there",
+    "mirror-drift": "the mirrors' lag grows by 6 µs, and stays so",
+    "light-dropout": "the laser goes dark, unreported, for the second half of a frame",
     "shutter-sticks": "the shutter stays closed for one exposure",
 }
 LASTING = {

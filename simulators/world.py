@@ -38,6 +38,7 @@ class World:
         self.stage = Motion(self.clock, STAGE, STAGE_ORIGIN_UM, seed)
         self.focus = Motion(self.clock, FOCUS, [SLIDE_Z_UM])
         self._sources: dict[str, Timeline] = {}
+        self._slip_um = 0.0
         self._last_place: tuple[float, ...] | None = None
         self._lock = threading.RLock()
         try:
@@ -72,6 +73,7 @@ class World:
         if (place := tuple(target_um)) != self._last_place:
             self._last_place = place
             self.faults.tile += 1
+            self._slip_um += 12.0 * self.faults.strikes("focus-slip")
         self.stage.move_to(target_um, 0.5 if self.faults.strikes("stage-stall") else 1.0)
         x, y = self._on_sample(self.stage.resting_place()[:, None])[:, 0]
         self.log("stage", x_um=x, y_um=y, lit=self.lit(), focus_um=self.focus.reported()[0])
@@ -83,7 +85,7 @@ class World:
     def defocus_um(self, x_um: float, y_um: float, moment: float) -> float:
         """How far the focal plane lies beyond the section at a sample point."""
         focus = float(self.focus.at(np.array([moment]))[0, 0])
-        return focus - SLIDE_Z_UM - self.specimen.height_um(x_um, y_um)
+        return focus - SLIDE_Z_UM - self._slip_um - self.specimen.height_um(x_um, y_um)
 
     @staticmethod
     def _on_sample(stage_um: np.ndarray) -> np.ndarray:

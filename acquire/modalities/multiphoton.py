@@ -122,15 +122,16 @@ class MultiphotonImager(Imager):
         planes = zip(self.z_offsets_um(), self.settings.plane_powers_mw(), strict=True)
         for plane, (offset_um, power_mw) in enumerate(planes):
             self.microscope.focus_to(z_um + offset_um)
-            total = np.zeros(self.format.shape[1:], np.int32)
+            total: np.ndarray | int = 0
             with self._lit(power_mw, checkpoint) as lease:
                 for index in range(average):
                     self._scan_frame(frame, lease, power_mw, checkpoint, first=index == 0)
                     ended = time.time()
                     saturated += frame.saturated
                     if index < average - 1:
-                        total += self._finished(frame)
-            pixels[plane] = np.rint((total + self._finished(frame)) / average)
+                        total += self._finished(frame).astype(np.int32)
+            last = self._finished(frame)
+            pixels[plane] = last if average == 1 else np.rint((total + last) / average)
         share = saturated.max() / (frame.length * average * self.format.planes)
         return Exposure(pixels, ended, float(share), self.lag_us)
 

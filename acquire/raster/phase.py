@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 
 _GROUPS = 8
-_MAX_ROWS = 256
+_MAX_PIXELS = 100_000
 _MIN_SIGNIFICANCE = 7.0
 
 
@@ -18,7 +18,8 @@ def row_offset_px(image: np.ndarray, max_px: float) -> tuple[float, float] | Non
     odd = np.arange(1, height - 1, 2)
     if len(odd) < _GROUPS or width < 16:
         return None
-    odd = odd[np.linspace(0, len(odd) - 1, min(len(odd), _MAX_ROWS)).astype(int)]
+    rows = min(len(odd), max(_MAX_PIXELS // width, 4 * _GROUPS))
+    odd = odd[np.linspace(0, len(odd) - 1, rows).astype(int)]
     even_rows = image[:, odd - 1].astype(np.float32) + image[:, odd + 1]
     odd_rows = image[:, odd].astype(np.float32)
     cross = _spectra(even_rows) * _spectra(odd_rows).conj()

@@ -1,5 +1,6 @@
 """From mirror voltages to PMT voltages."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -37,6 +38,7 @@ class ScanHead:
         self._held_v = np.zeros(2)
         self._volts: np.ndarray | None = None
         self._servo_tripped = False
+        self._drops_out = False
         self._pitch_um = 0.5
 
     def set_gain(self, channel: int, volts: float) -> None:
@@ -54,6 +56,10 @@ class ScanHead:
         if list(generation.outputs) != list(self._outputs):
             return
         volts, self._held_v = generation.volts, np.array([held_v[name] for name in self._outputs])
+        faults, lit = self._world.faults, self._world.lit()
+        if lit and faults.strikes("mirror-drift"):
+            self.mirrors = dataclasses.replace(self.mirrors, lag_s=self.mirrors.lag_s + 6e-6)
+        self._drops_out = lit and faults.strikes("light-dropout")
         if volts is self._volts:
             self._servo_tripped |= self.mirrors.jolted(volts[:, 0], self._held_v)
         else:
@@ -72,6 +78,8 @@ class ScanHead:
         world = self._world
         brightness = np.zeros(len(times))
         lit = world.light(LASER).at(times)
+        if self._drops_out and generation:
+            lit = lit * (times < (generation.began + generation.ends) / 2)
         if lit.any():
             if generation and generation.volts is self._volts and not self._servo_tripped:
                 first = (times[0] - generation.began) * rate_hz
