@@ -1,0 +1,1 @@
+"""Networks, model cards, training, and applying a trained classifier."""

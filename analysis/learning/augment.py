@@ -1,0 +1,86 @@
+"""Random changes to (sample, channel, y, x) batches, drawn from torch's seeded generator."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_ZOOM_RANGE = 1.18
+_SHIFT_PX = 8
+
+
+def uniform(low: float, high: float, *shape: int) -> Tensor:
+    return low + (high - low) * torch.rand(shape)
+
+
+def factors(most: float, *shape: int) -> Tensor:
+    """Between 1 / `most` and `most`, evenly on a logarithmic scale."""
+    return most ** uniform(-1, 1, *shape)
+
+
+def view(batch: Tensor, number: int) -> Tensor:
+    """One of the eight flips and quarter turns; 0 changes nothing."""
+    batch = batch.transpose(-1, -2) if number & 4 else batch
+    axes = [axis for axis, bit in ((-1, 1), (-2, 2)) if number & bit]
+    return batch.flip(axes) if axes else batch
+
+
+def mirrored(batch: Tensor, side: int) -> Tensor:
+    """Grown about its centre to at least `side`."""
+    while (missing := side - min(batch.shape[-2:])) > 0:
+        margin = min(math.ceil(missing / 2), min(batch.shape[-2:]) - 1)
+        batch = functional.pad(batch, (margin,) * 4, mode="reflect")
+    return batch
+
+
+def centre(batch: Tensor, side: int) -> Tensor:
+    batch = mirrored(batch, side)
+    top, left = ((size - side) // 2 for size in batch.shape[-2:])
+    return batch[..., top : top + side, left : left + side]
+
+
+def crop_and_flip(batch: Tensor, side: int) -> Tensor:
+    """A random square of each sample, in a random one of its eight views."""
+    crops = []
+    for sample in batch:
+        top, left = (int(torch.randint(size - side + 1, ())) for size in sample.shape[1:])
+        crop = sample[:, top : top + side, left : left + side]
+        crops.append(view(crop, int(torch.randint(8, ()))))
+    return torch.stack(crops)
+
+
+def rotate_and_zoom(batch: Tensor, side: int) -> Tensor:
+    """A square about the centre, at any angle. What lies outside the sample is mirrored."""
+    count, channels, height, width = batch.shape
+    angle, size = uniform(0, 2 * math.pi, count), factors(_ZOOM_RANGE, count) * side
+    cos, sin, shift = size * angle.cos(), size * angle.sin(), uniform(-0.08, 0.08, 2, count)
+    rows = [cos / width, -sin / width, shift[0], sin / height, cos / height, shift[1]]
+    matrices = torch.stack(rows, dim=1).view(count, 2, 3)
+    grid = functional.affine_grid(matrices, [count, channels, side, side], align_corners=False)
+    return functional.grid_sample(batch, grid, padding_mode="reflection", align_corners=False)
+
+
+def restain(batch: Tensor) -> Tensor:
+    """Other stain strengths and hues, mixed in optical density, under another lamp."""
+    count, channels = batch.shape[:2]
+    mixing = torch.diag_embed(factors(1.15, count, channels))
+    mixing = (mixing + uniform(-0.06, 0.06, count, channels, channels)) * factors(1.3, count, 1, 1)
+    lamp = uniform(-0.12, 0.08, count, 1, 1) + uniform(-0.04, 0.04, count, channels, 1)
+    density = batch.clamp(min=0.01).log_().flatten(2)
+    return torch.baddbmm(lamp, mixing, density).exp_().clamp_(max=1).view_as(batch)
+
+
+def change_gain(batch: Tensor) -> Tensor:
+    count, channels = batch.shape[:2]
+    return batch * (factors(1.4, count, 1, 1, 1) * factors(1.15, count, channels, 1, 1))
+
+
+def augment(batch: Tensor, side: int, stained: bool) -> Tensor:
+    """The default. Half of the batch is not interpolated, so the network also sees full detail."""
+    batch, half = (restain if stained else change_gain)(batch), len(batch) // 2
+    crops = [crop_and_flip(mirrored(batch[half:], side + _SHIFT_PX), side)]
+    if half:
+        turned = rotate_and_zoom(batch[:half], side)
+        crops.insert(0, view(turned, int(torch.randint(2, ()))))
+    return torch.cat(crops)

@@ -1,0 +1,56 @@
+"""The answers that are not classes, and the colours of all answers."""
+
+import enum
+from collections.abc import Sequence
+
+from ...acquire.images.picture import Colour
+
+BACKGROUND, INCONCLUSIVE, NOT_ANALYSED = "background", "inconclusive", "not analysed"
+_NEGATIVE_NAMES = ("healthy", "normal", "negative", "benign")
+_GREEN: Colour = (0, 158, 115)
+_PALETTE: list[Colour] = [(235, 50, 120), (240, 190, 30), (60, 140, 240), (213, 94, 0)]
+
+
+class State(enum.IntEnum):
+    """Whether a window's probabilities mean anything, and if not, why."""
+
+    JUDGED = 0
+    GLASS = 1
+    BLURRED = 2
+    SATURATED = 3
+    UNFAMILIAR = 4
+    TOO_SMALL = 5
+    NOT_ACQUIRED = 6
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+RESERVED = {
+    BACKGROUND: State.GLASS,
+    INCONCLUSIVE: State.UNFAMILIAR,
+    "blurred": State.BLURRED,
+    "saturated": State.SATURATED,
+}
+"""Examples with these labels teach a model what to decline."""
+
+
+def guess_negative(classes: Sequence[str]) -> str | None:
+    return next((name for name in classes if name.lower() in _NEGATIVE_NAMES), None)
+
+
+def label_colours(classes: Sequence[str], negative: str | None = None) -> dict[str, Colour]:
+    """Only the negative class is green."""
+    negative = negative or guess_negative(classes)
+    others = sorted(name for name in classes if name != negative)
+    colours = {negative: _GREEN} if negative else {}
+    for number, name in enumerate(others):
+        turn, place = divmod(number, len(_PALETTE))
+        red, green, blue = (round(value / (1 + 0.7 * turn)) for value in _PALETTE[place])
+        colours[name] = red, green, blue
+    return colours | {
+        BACKGROUND: (70, 70, 70),
+        INCONCLUSIVE: (150, 120, 255),
+        NOT_ANALYSED: (255, 255, 255),
+    }

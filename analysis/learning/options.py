@@ -1,0 +1,23 @@
+"""What can be chosen about a training run."""
+
+from pydantic import Field
+
+from ...acquire.spec import Spec
+
+
+class TrainingOptions(Spec):
+    arch: str = "fast"
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
+    """By default the architecture's own number, or more for a small data set."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    pretrained: bool = True
+    validation_share: float = Field(default=0.2, gt=0, lt=1)
+    negative: str | None = None
+    """The class that means no lesion. By default one named healthy, normal, negative or benign."""
+    modality: str | None = None
+    """For images that do not say."""
+    model_pixel_um: float | None = Field(default=None, gt=0)
+    """What the images are resampled to. By default their median pixel size."""
+    lesion_um: float | None = Field(default=None, gt=0)
+    """The side of the smallest lesion that decides a verdict. By default a third of a window."""
+    credit: str = ""

@@ -1,0 +1,42 @@
+"""Deciding from a window's features whether its class probabilities can be believed."""
+
+import torch
+from torch import Tensor, nn
+
+from .labels import State
+
+KINDS = (State.JUDGED, State.GLASS, State.BLURRED, State.SATURATED, State.UNFAMILIAR)
+
+
+class Screen(nn.Module):
+    """Two tests: a linear probe for known flaws, and the distance from all the training tissue."""
+
+    mean: Tensor
+    whitening: Tensor
+    centres: Tensor
+    limits: Tensor
+    """The largest distance, and the lowest log odds of a flawless window, that pass."""
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("whitening", torch.eye(features))
+        self.register_buffer("centres", torch.zeros(classes, features))
+        self.register_buffer("limits", torch.tensor([torch.inf, -torch.inf]))
+        self.probe = nn.Linear(features, len(KINDS))
+
+    def whiten(self, embeddings: Tensor) -> Tensor:
+        return (embeddings - self.mean) @ self.whitening
+
+    def measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The Mahalanobis distance, the log odds of no flaw, and the likeliest flaw."""
+        white = self.whiten(embeddings)
+        logits = self.probe(white)
+        odds = logits[:, 0] - logits[:, 1:].logsumexp(dim=1)
+        return torch.cdist(white, self.centres).amin(dim=1), odds, logits[:, 1:].argmax(dim=1) + 1
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        """A State for each of (window, feature) embeddings."""
+        distance, odds, flaw = self.measure(embeddings)
+        strange = torch.where(distance <= self.limits[0], State.JUDGED, State.UNFAMILIAR)
+        return torch.where(odds < self.limits[1], flaw, strange).to(torch.uint8)

@@ -1,0 +1,1 @@
+"""Probability maps from a sliding classifier, the lesions in them, and a verdict."""

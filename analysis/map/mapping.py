@@ -1,0 +1,111 @@
+"""From an image to its map, its lesions and its verdict."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from ...acquire.errors import InputError
+from ...acquire.images import Window
+from ..interface import Row, Slide
+from ..learning.classifier import Cells, Classifier
+from ..learning.labels import State
+from ..learning.prepare import View
+from ..learning.reading import hides_lesion, square_means, suspicion
+from ..learning.scan import scan
+from ..learning.settings import ModelSettings
+from . import paper
+from .lesions import Lesion, decide, find_lesions, unjudged_reason
+
+
+class MapSettings(ModelSettings):
+    method: Literal["fast", "paper"] = "fast"
+    """fast shares features between windows; paper runs each alone and takes a majority vote."""
+    step_px: int = Field(default=16, ge=2, le=4096)
+    """Between cells of the map, in the image's pixels."""
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    """The probability from which a cell is part of a lesion."""
+    min_lesion_um: float | None = Field(default=None, gt=0)
+    """The side of the smallest lesion that counts. By default the model's own."""
+    min_confidence: float | None = Field(default=None, gt=0, le=1)
+    """The mean probability over that size at which it counts. By default the model's own."""
+    vote_threshold: float = Field(default=0.7, ge=0, lt=1)
+    """For the paper's method: the share of positive cells that a vote must exceed."""
+    max_inconclusive_share: float = Field(default=0.1, ge=0, le=1)
+    """With more of the tissue unjudged, the verdict cannot be negative."""
+
+
+@dataclass(frozen=True)
+class SlideMap:
+    cells: Cells
+    step_px: int
+    offset_px: float
+    """Of the first cell's top-left corner from the image's, along both axes."""
+    lesions: list[Lesion]
+    verdict: str
+    reason: str
+    vote: Row | None
+    """The paper's vote and its sweep of thresholds."""
+
+
+def cells_of(window: Window, step_px: int, offset_px: float) -> tuple[slice, slice]:
+    """The cells that touch a window of the image."""
+    spans = ((window.y, window.height), (window.x, window.width))
+    rows, columns = (
+        slice(max(0, int((at - offset_px) // step_px)), -int((offset_px - at - size) // step_px))
+        for at, size in spans
+    )
+    return rows, columns
+
+
+def map_slide(classifier: Classifier, slide: Slide, settings: MapSettings) -> SlideMap:
+    card, step_px, published = classifier.card, settings.step_px, settings.method == "paper"
+    view, offset_px = View.of(slide.image, card), -step_px / 2 if published else 0.0
+    side = _lesion_cells(classifier, view, settings)
+    cells = (paper.scan_alone if published else scan)(classifier, view, step_px, slide.progress)
+    doubts = _mark_unseen(cells, slide, step_px, offset_px)
+
+    risk, judged = suspicion(cells.probabilities, card), cells.states == State.JUDGED
+    region, vote = judged & (risk >= settings.threshold), None
+    confidence = settings.min_confidence or card.lesion.confidence
+    if published:
+        vote_side = paper.vote_side(step_px)
+        scores = paper.vote_shares(region, vote_side)
+        region = sure = scores > settings.vote_threshold
+        shape = paper.unpadded(scores, vote_side).shape
+        vote = {"side": vote_side, "shape": shape, "sweep": paper.sweep(scores, vote_side)}
+    else:
+        scores = square_means(risk, judged, side)
+        sure = scores >= confidence
+    lesions = find_lesions(cells, card, region, scores, sure)
+
+    window_cells = max(1, round(card.window_px / view.scale / step_px))
+    if reason := unjudged_reason(cells, settings.max_inconclusive_share, window_cells):
+        doubts.append(reason)
+    elif card.negative and hides_lesion(cells, risk, side, confidence):
+        doubts.append("a suspicious area could not be judged")
+    verdict, reason = decide(cells, card, lesions, doubts)
+    return SlideMap(cells, step_px, offset_px, lesions, verdict, reason, vote)
+
+
+def _lesion_cells(classifier: Classifier, view: View, settings: MapSettings) -> int:
+    size_px = classifier.card.lesion.size_px / view.scale
+    if settings.min_lesion_um:
+        size_px = settings.min_lesion_um / view.image.format.require_pixel_um()
+        if size_px > max(view.image.height, view.image.width):
+            raise InputError(f"min_lesion_um is larger than {view.image.name}")
+    return max(1, round(size_px / settings.step_px))
+
+
+def _mark_unseen(cells: Cells, slide: Slide, step_px: int, offset_px: float) -> list[str]:
+    """Marks what lies outside a run's tiles, and says so if tiles of its plan are missing."""
+    if slide.run is None:
+        return []
+    seen = np.zeros(cells.states.shape, bool)
+    for window in slide.tiles.values():
+        seen[cells_of(window, step_px, offset_px)] = True
+    cells.states[~seen] = State.NOT_ACQUIRED
+    manifest = slide.run.manifest
+    missing = {site.tile for site in manifest.sites} - {*slide.tiles, *manifest.skipped_tiles}
+    return [f"{len(missing)} of the planned tiles were not acquired"] if missing else []

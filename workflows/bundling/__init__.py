@@ -1,0 +1,1 @@
+"""Making the bundled models: their training data and their recipes."""

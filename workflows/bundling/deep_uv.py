@@ -1,0 +1,73 @@
+"""Simulated deep-UV patches of lymph node, crowded around what is hard to tell apart."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...acquire.tile import RGB, PixelFormat
+from ...analysis.learning.examples import Example
+from ...simulators.optics.deep_uv import PIXEL_UM, frame
+from ...simulators.specimens import Patch, Specimen
+from ...simulators.specimens.lymph_node import CLASSES, LymphNode
+from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, rendered
+
+FORMAT = PixelFormat(channels=RGB, dtype="uint8", pixel_um=PIXEL_UM, modality="duv", simulated=True)
+MODEL_PIXEL_UM = 2 * PIXEL_UM
+"""The fast network's field is then 135 µm, close to the paper's window of 128 µm."""
+_PATCH_PX = 320
+_METASTASES = ("glandular", "solid", "deposit", "deposit", "deposit")
+_CORE_UM, _CLEAR_UM = 24.0, 60.0
+
+
+def _expose(
+    specimen: Specimen, patch: Patch, defocus_um: float, random: np.random.Generator
+) -> np.ndarray:
+    exposure = log_uniform(random, 0.3, 1.25)
+    return frame(specimen, patch, defocus_um, exposure, int(random.integers(1 << 31)))
+
+
+def _around(x_um: float, y_um: float, pitch_um: float, side: int) -> Patch:
+    return Patch(x_um - pitch_um * side / 2, y_um - pitch_um * side / 2, pitch_um, side, side)
+
+
+def _places(node: LymphNode, random: np.random.Generator) -> Iterator[np.ndarray]:
+    yield from random.uniform(0, node.size_um, (16, 2))
+    for lesion in node.lesions:
+        centre, size = np.reshape(lesion[1:], (2, 2))
+        count = {"histiocytes": 3, "deposit": 2}.get(lesion.kind, 9)
+        yield from centre + random.uniform(-0.5, 0.5, (count, 2)) * size
+        if lesion.metastasis:  # just outside, so that outlines do not spread
+            angle = random.uniform(0, 2 * np.pi)
+            yield centre + (size / 2 + 45) * (np.cos(angle), np.sin(angle))
+
+
+def _label(node: LymphNode, x_um: float, y_um: float) -> str | None:
+    """None for glass, and for a place too near a lesion's border to call."""
+    core, clear = (node.truth(_around(x_um, y_um, um / 8, 8)) for um in (_CORE_UM, _CLEAR_UM))
+    tumour = CLASSES.index("metastasis")
+    if (core == tumour).mean() >= 0.4:
+        return "tumour"
+    return "normal" if clear.any() and not (clear == tumour).any() else None
+
+
+def procedural(nodes: int, random: np.random.Generator) -> Iterator[Example]:
+    for seed in range(10_000, 10_000 + nodes):
+        node, group = LymphNode(seed, _METASTASES), f"seed {seed}"
+        for number, (x_um, y_um) in enumerate(_places(node, random)):
+            if label := _label(node, x_um, y_um):
+                blurred = random.random() < 0.06
+                defocus_um = random.uniform(15, 50) if blurred else 5 * random.random() ** 2
+                pixels = _expose(node, _around(x_um, y_um, PIXEL_UM, _PATCH_PX), defocus_um, random)
+                label, name = "blurred" if blurred else label, f"{group}, patch {number}"
+                yield rendered(pixels, FORMAT, label, group, PROCEDURAL, name)
+
+
+def from_stained(
+    examples: Sequence[Example], pixel_um: float, random: np.random.Generator
+) -> Iterator[Example]:
+    """Of patches 96 px wide."""
+    side = int(94 * pixel_um / PIXEL_UM)
+    for example, specimen in as_specimens(examples, pixel_um):
+        patch = _around(48 * pixel_um, 48 * pixel_um, PIXEL_UM, side)
+        pixels = _expose(specimen, patch, 2 * random.random() ** 2, random)
+        yield rendered(pixels, FORMAT, example.label, example.group, REAL, example.name)

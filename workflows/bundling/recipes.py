@@ -1,0 +1,102 @@
+"""Each bundled model's data and training options."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ...acquire.errors import InputError
+from ...acquire.spec import unknown
+from ...analysis.learning.examples import Dataset, Example
+from ...analysis.learning.labels import INCONCLUSIVE
+from ...analysis.learning.options import TrainingOptions
+from ...analysis.learning.sources import read_label_table
+from . import deep_uv, multiphoton
+
+_EBHI = (
+    "EBHI-Seg (Shi, Li, Hu et al., Front. Med. 10:1114673, 2023), labelled by its pathologists; "
+    "CC BY 4.0."
+)
+_PCAM = (
+    "PatchCamelyon (Veeling et al., arXiv:1806.03962), from CAMELYON16 (Ehteshami Bejnordi et al., "
+    "JAMA 318:2199); CC0."
+)
+_PCAM_UM = 0.97
+_COLON = "colon/labels.csv"
+
+Recipe = tuple[Dataset, TrainingOptions]
+
+
+def _colon(data: Path) -> Dataset:
+    return read_label_table(data / _COLON)
+
+
+def _lymph_node(data: Path) -> Dataset:
+    return read_label_table(data / "lymph-node" / "labels.csv", _PCAM_UM)
+
+
+def _colon_multiphoton_sim(data: Path) -> Recipe:
+    random = np.random.default_rng(0)
+    examples = [
+        *multiphoton.procedural(70, random),
+        *multiphoton.from_stained(_colon(data).examples, random),
+    ]
+    options = TrainingOptions(
+        epochs=12,
+        validation_share=0.15,
+        model_pixel_um=multiphoton.PIXEL_UM,
+        lesion_um=220,
+        credit=f"Simulated multiphoton images of procedural colon, and of H&E from {_EBHI}",
+    )
+    return Dataset("simulated multiphoton colon", examples), options
+
+
+def _lymph_node_duv_sim(data: Path) -> Recipe:
+    random = np.random.default_rng(0)
+    examples = [
+        *deep_uv.procedural(55, random),
+        *deep_uv.from_stained(_lymph_node(data).examples, _PCAM_UM, random),
+    ]
+    options = TrainingOptions(
+        epochs=10,
+        validation_share=0.15,
+        model_pixel_um=deep_uv.MODEL_PIXEL_UM,
+        lesion_um=30,
+        credit=f"Simulated deep-UV images of procedural lymph nodes, and of H&E from {_PCAM}",
+    )
+    return Dataset("simulated deep-UV lymph node", examples), options
+
+
+def _colon_he(data: Path) -> Recipe:
+    dataset = _with_foreign(_colon(data), _lymph_node(data))
+    return dataset, TrainingOptions(epochs=30, validation_share=0.15, credit=_EBHI)
+
+
+def _lymph_node_he(data: Path) -> Recipe:
+    dataset = _with_foreign(_lymph_node(data), read_label_table(data / _COLON, _PCAM_UM))
+    return dataset, TrainingOptions(epochs=50, validation_share=0.15, lesion_um=45, credit=_PCAM)
+
+
+def _with_foreign(dataset: Dataset, other: Dataset) -> Dataset:
+    """Another organ shows what to decline. Its tumours are left out, since tumours spread."""
+    benign = [each for each in other.examples if each.label not in ("tumour", "adenocarcinoma")]
+    foreign: list[Example] = [
+        dataclasses.replace(each, label=INCONCLUSIVE, group=each.name) for each in benign[::3]
+    ]
+    return dataclasses.replace(dataset, examples=[*dataset.examples, *foreign])
+
+
+_RECIPES: dict[str, Callable[[Path], Recipe]] = {
+    "colon-he": _colon_he,
+    "lymph-node-he": _lymph_node_he,
+    "lymph-node-duv-sim": _lymph_node_duv_sim,
+    "colon-multiphoton-sim": _colon_multiphoton_sim,
+}
+
+
+def recipe(name: str, data: Path) -> Recipe:
+    """`data` holds colon/labels.csv and lymph-node/labels.csv."""
+    if name not in _RECIPES:
+        raise InputError(unknown("bundled classifier", name, list(_RECIPES)))
+    return _RECIPES[name](data)
