@@ -1,0 +1,1 @@
+"""Liver fibrosis from two-photon fluorescence (TPEF) and second-harmonic (SHG) images."""

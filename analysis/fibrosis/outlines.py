@@ -1,0 +1,46 @@
+"""Between masks on the grid of cells and polygons in image pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+from shapely import affinity
+
+from ...acquire.geojson import Annotation, write_annotations
+from ...acquire.images import Image
+from .runs import Runs
+
+LABEL = "disturbing collagen"
+COLOUR = (0, 110, 255)
+
+
+def outlines_of(mask: np.ndarray, cell_px: int) -> list[shapely.Geometry]:
+    """One polygon for each connected part, with its holes."""
+    y, start, stop = Runs.of(mask).table.T
+    parts = shapely.get_parts(shapely.union_all(shapely.box(start, y, stop, y + 1)))
+    return list(shapely.transform(shapely.simplify(parts, 0.8), lambda xy: xy * cell_px))
+
+
+def write_outlines(out: Path, removed: np.ndarray, cell_px: int, image: Image) -> None:
+    """In pixels for QuPath, and in µm on the sample for a plan's `sampling.exclude`."""
+    pixel_um, in_px = image.format.require_pixel_um(), outlines_of(removed, cell_px)
+    to_sample = [pixel_um, 0, 0, pixel_um, *image.origin_um]
+    in_um = [affinity.affine_transform(outline, to_sample) for outline in in_px]
+    for name, unit, outlines in (("disturbing", "px", in_px), ("disturbing_um", "um", in_um)):
+        annotations = [Annotation(each, LABEL, colour=COLOUR) for each in outlines]  # pyright: ignore[reportArgumentType]
+        write_annotations(
+            out / f"{name}.geojson", annotations, unit=unit, simulated=image.format.simulated
+        )
+
+
+def cells_inside(
+    rows: np.ndarray, columns: np.ndarray, outlines: Sequence[shapely.Geometry], cell_px: int
+) -> np.ndarray:
+    """Whether each outline (rows) holds the centre of each cell (columns)."""
+    x, y = (columns + 0.5) * cell_px, (rows + 0.5) * cell_px
+    inside = np.zeros((len(outlines), len(x)), bool)
+    for n, outline in enumerate(outlines):
+        shapely.prepare(outline)
+        inside[n] = shapely.contains_xy(outline, x, y)
+    return inside

@@ -1,0 +1,95 @@
+"""The pictures of a fibrosis report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ...acquire.images.picture import Colour
+from ..chart import chart
+from ..interface import Slide
+from ..overlay import Overlay
+from .features import Measurement
+from .outlines import COLOUR
+from .runs import Runs
+from .segment import Segmentation
+
+_REGIONS = {"portal": (255, 90, 40), "septal": (0, 230, 130), "fibrillar": (110, 190, 255)}
+_FORMS = {"aggregated": (0, 230, 230), "distributed": (230, 110, 255)}
+_HOLE, _KEPT, _CANDIDATE = (70, 40, 110), (255, 225, 0), (255, 90, 40)
+
+
+class _Painter:
+    def __init__(self, slide: Slide, found: Segmentation) -> None:
+        self._overlay, self._cell_px = Overlay(slide), found.cell_px
+        self._plain = self._overlay.rgb.copy()
+
+    def save_plain(self, path: Path) -> None:
+        self._overlay.save(path, {"TPEF": (255, 0, 0), "SHG": (0, 255, 0)})
+
+    def save(self, path: Path, layers: Mapping[str, tuple[Runs | np.ndarray, Colour]]) -> None:
+        """A layer is collagen as runs, or a mask of cells."""
+        rgb = np.repeat(self._plain[..., :1] // 3, 3, axis=2)
+        for layer, colour in layers.values():
+            cover = self._cover(layer)
+            where = cover > 0
+            rgb[where] = rgb[where] + cover[where][:, None] * (np.array(colour) - rgb[where])
+        self._overlay.rgb = rgb
+        self._overlay.save(path, {name: colour for name, (_, colour) in layers.items()})
+
+    def _cover(self, layer: Runs | np.ndarray) -> np.ndarray:
+        step, shape = self._overlay.downsample, self._plain.shape[:2]
+        if isinstance(layer, Runs):  # the root keeps fibres thinner than a pixel visible
+            return np.sqrt(np.minimum(layer.tally(step, shape) / step**2, 1))
+        rows, columns = (
+            np.minimum((np.arange(size) + 0.5) * step // self._cell_px, cells - 1).astype(int)
+            for size, cells in zip(shape, layer.shape, strict=True)
+        )
+        return 0.8 * layer[rows][:, columns]
+
+
+def save_pictures(
+    out: Path,
+    slide: Slide,
+    found: Segmentation,
+    result: Measurement,
+    candidates: np.ndarray,
+    removed: np.ndarray,
+) -> dict[str, str]:
+    """Returns their captions."""
+    painter, strings = _Painter(slide, found), result.strings
+    painter.save_plain(out / "slide.png")
+    regions = {name: (result.regions[name], colour) for name, colour in _REGIONS.items()}
+    painter.save(out / "regions.png", {"holes": (found.anatomy.holes, _HOLE), **regions})
+    forms = zip(_FORMS.items(), (strings.aggregated, ~strings.aggregated), strict=True)
+    painter.save(
+        out / "forms.png",
+        {name: (strings.runs.where(chosen), colour) for (name, colour), chosen in forms},
+    )
+    kept_candidates = found.collagen.within(candidates & ~removed, found.cell_px)
+    painter.save(
+        out / "disturbing.png",
+        {
+            "collagen": (strings.runs, _KEPT),
+            "candidate, kept": (kept_candidates, _CANDIDATE),
+            "removed": (removed, COLOUR),
+        },
+    )
+    _save_histograms(out / "strings.png", result, slide.image.format.simulated)
+    return {
+        "slide.png": "The image",
+        "regions.png": "Collagen by region",
+        "forms.png": "Collagen with and without cross-links",
+        "disturbing.png": "Disturbing collagen",
+        "strings.png": "Lengths of the strings, and directions of the fibres",
+    }
+
+
+def _save_histograms(path: Path, result: Measurement, simulated: bool) -> None:
+    lengths_um, shares = result.strings.shapes.length_um, result.angle_shares
+    with chart(path, simulated, columns=2) as (lengths, angles):
+        top = float(np.percentile(lengths_um, 99)) if len(lengths_um) else 1.0
+        lengths.stairs(*np.histogram(np.minimum(lengths_um, top), 40, (0, top)), fill=True)
+        lengths.set(xlabel="length (µm); the last bar holds all longer ones", ylabel="strings")
+        angles.stairs(100 * shares, np.linspace(0, 180, len(shares) + 1), fill=True)
+        angles.set(xlabel="angle (°, anticlockwise from x)", ylabel="% of collagen")

@@ -1,0 +1,88 @@
+"""Training and scoring a tree against outlines of disturbing collagen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ..interface import Row
+from .candidates import Candidates
+from .outlines import cells_inside
+from .segment import Segmentation
+from .tree import Tree, fit_tree
+
+_MOSTLY = 0.5
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Example:
+    """One outlined image. Amounts are pixels of collagen."""
+
+    features: np.ndarray
+    simulated: bool
+    removable: np.ndarray
+    """What each candidate would remove from each outline; the last column, from outside all."""
+    outlined: np.ndarray
+    """The collagen in each outline, and last, outside all of them."""
+
+    @staticmethod
+    def of(
+        found: Segmentation,
+        candidates: Candidates,
+        outlines: Sequence[shapely.Geometry],
+        simulated: bool,
+    ) -> "Example":
+        cells = np.nonzero(found.collagen_px)
+        amounts, owners = found.collagen_px[cells], candidates.owners()[cells]
+        inside = cells_inside(*cells, outlines, found.cell_px)
+        inside = np.vstack([inside, ~inside.any(axis=0)])
+        count = len(candidates.features) + 1
+        table = np.stack([np.bincount(owners[at], amounts[at], count) for at in inside], axis=1)
+        return Example(candidates.features, simulated, table[1:], table.sum(axis=0))
+
+    @property
+    def disturbing(self) -> np.ndarray:
+        """Outlines may be rough: a candidate counts if most of its collagen is inside them."""
+        return self.removable[:, :-1].sum(axis=1) > self.removable[:, -1]
+
+
+def score(examples: Sequence[Example], verdicts: Sequence[np.ndarray]) -> Row:
+    """An outline is found when most of its collagen is removed."""
+    totals = np.zeros(8)
+    for example, chosen in zip(examples, verdicts, strict=True):
+        removed, outlined = example.removable[chosen].sum(axis=0), example.outlined
+        found, others = removed[:-1] > _MOSTLY * outlined[:-1], ~example.disturbing
+        totals[:4] += len(found), found.sum(), others.sum(), (others & chosen).sum()
+        totals[4:] += removed[:-1].sum(), outlined[:-1].sum(), removed[-1], outlined[-1]
+    counts = ("outlines", "outlines_found", "other_candidates", "false_removals")
+    return dict(zip(counts, map(int, totals[:4]), strict=True)) | {
+        "found_percent": float(100 * totals[1] / max(totals[0], 1)),
+        "outlined_collagen_removed_percent": float(100 * totals[4] / max(totals[5], 1)),
+        "other_collagen_removed_percent": float(100 * totals[6] / max(totals[7], 1)),
+    }
+
+
+def grow_tree(examples: Sequence[Example], max_depth: int) -> Tree:
+    features = np.concatenate([example.features for example in examples])
+    disturbing = np.concatenate([example.disturbing for example in examples])
+    return Tree(
+        simulated=any(example.simulated for example in examples),
+        training={"images": len(examples), "candidates": len(features)},
+        root=fit_tree(features, disturbing, max_depth),
+    )
+
+
+def cross_validate(examples: Sequence[Example], max_depth: int) -> Row | None:
+    """Each image is judged by a tree that never saw it. It takes two with candidates."""
+    if sum(len(example.features) > 0 for example in examples) < 2:
+        return None
+    examples, verdicts = sorted(examples, key=lambda example: len(example.features)), []
+    trees = [
+        grow_tree([each for n, each in enumerate(examples) if n % _FOLDS != fold], max_depth)
+        for fold in range(min(_FOLDS, len(examples)))
+    ]
+    for n, example in enumerate(examples):
+        verdicts.append(trees[n % _FOLDS].disturbing(example.features))
+    return score(examples, verdicts)

@@ -1,0 +1,1 @@
+"""Texture measures that several methods share."""

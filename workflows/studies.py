@@ -1,0 +1,57 @@
+"""What the jobs that work through a table of cases share."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..acquire.errors import InputError
+from ..acquire.files import write_json
+from ..acquire.images import Window, open_image
+from ..acquire.store import Run
+from ..acquire.tables import Row, Table
+from ..analysis.interface import Findings, Slide
+from .analysing import open_run_slide
+from .report import FINDINGS, write_analysis_report
+
+
+@contextlib.contextmanager
+def open_slide(source: Path, pixel_um: float | None) -> Iterator[Slide]:
+    """A run, or an image file as one tile."""
+    if Run.is_run(source):
+        with Run(source) as run, open_run_slide(run, lambda done, total: None, pixel_um) as slide:
+            yield slide
+    else:
+        with open_image(source, pixel_um) as image:
+            yield Slide(image, {0: Window(0, 0, image.height, image.width)})
+
+
+@contextlib.contextmanager
+def blaming(row: Row) -> Iterator[None]:
+    """Bad input inside the block is reported with the table's line."""
+    try:
+        yield
+    except InputError as error:
+        named = str(error).startswith(f"{row.path}, line")
+        raise (error if named else row.error(str(error))) from None
+
+
+def require_files(table: Table) -> None:
+    """Finds a missing or repeated `file` before any work is done."""
+    lines: dict[Path, int] = {}
+    for row in table.rows:
+        if not row.file().exists():
+            raise row.error(f"{row.file()}: no such file")
+        if (first := lines.setdefault(row.file().resolve(), row.line)) != row.line:
+            raise row.error(f"{row.text('file')} is already on line {first}")
+
+
+def write_study(
+    out: Path, title: str, findings: Findings, simulated: bool, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Writes the report and summary.json, and returns the summary."""
+    about = {"format_version": 1, "simulated": simulated, "settings": dict(settings)}
+    write_json(out / FINDINGS, {"title": title, "sample": {}, **about, **dict(findings)})
+    write_analysis_report(out)
+    write_json(out / "summary.json", about | findings.summary)
+    return about | findings.summary
