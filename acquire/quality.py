@@ -6,7 +6,7 @@ from scipy import ndimage
 from .images.image import block_mean
 from .tile import PixelFormat, Pixels
 
-_BLOCK_PX = 4
+BLOCK_PX = 4
 _TEXTURE_OVER_NOISE = 4.0
 _MIN_CONTRAST = 0.04
 _MIN_ABSORPTION = 0.12
@@ -25,6 +25,14 @@ def is_transmitted(format: PixelFormat) -> bool:
     return format.modality in ("brightfield", "dic") or (format.modality is None and format.rgb)
 
 
+def block_levels(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
+    """The summed channels of the middle plane in 4 × 4 blocks, and the variance of their noise."""
+    grey = np.nan_to_num(pixels[len(pixels) // 2]).sum(axis=0, dtype=np.float32)
+    steps = np.diff(grey, axis=0, append=grey[-1:])
+    noise = ndimage.uniform_filter(block_mean(steps**2, BLOCK_PX), 7) / (2 * BLOCK_PX**2)
+    return block_mean(grey, BLOCK_PX), np.maximum(noise, 0)
+
+
 def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
     """A boolean mask of the middle plane, with one cell for each 4 × 4 pixels.
 
@@ -32,17 +40,14 @@ def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
     textured than its own shot noise explains. The second rule keeps faint tissue.
     """
     plane, top = np.nan_to_num(pixels[len(pixels) // 2]), full_scale(format)
-    blocks = block_mean(plane, _BLOCK_PX)
+    blocks = block_mean(plane, BLOCK_PX)
     if is_transmitted(format):
         mask = blocks.min(axis=0) < (1 - _MIN_ABSORPTION) * (top or 1.0)
         mask &= format.modality != "dic"  # its background is grey
     else:
         share = _SCANNED_LEVEL if format.dtype == "int16" else _CAMERA_LEVEL
         mask = ndimage.uniform_filter(blocks.max(axis=0), 3) > share * (top or np.inf)
-    grey = plane.sum(axis=0, dtype=np.float32)
-    steps = np.diff(grey, axis=0, append=grey[-1:])
-    noise = ndimage.uniform_filter(block_mean(steps**2, _BLOCK_PX), 7) / (2 * _BLOCK_PX**2)
-    level = blocks.sum(axis=0)
+    level, noise = block_levels(pixels)
     mean = ndimage.uniform_filter(level, 3)
     texture = ndimage.uniform_filter((level - mean) ** 2, 5)
     faintest = _MIN_CONTRAST * np.abs(mean) * (0.25 if is_transmitted(format) else 1)

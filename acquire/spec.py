@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from .errors import InputError
 from .files import read_input
 
-MAX_YAML_BYTES = 1 << 20
+MAX_YAML_BYTES = 2 << 20
 MAX_YAML_VALUES = 200_000
 
 
@@ -65,7 +65,7 @@ class Spec(BaseModel):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Reads a YAML file."""
-        return cls.parse(_read_yaml(Path(path)), str(path))
+        return cls.parse(read_yaml(Path(path)), str(path))
 
     def to_yaml(self) -> str:
         from ruamel.yaml import YAML
@@ -90,7 +90,8 @@ def unknown(kind: str, name: str, known: list[str]) -> str:
 
 
 def _explain(detail: ErrorDetails) -> str:
-    place = ".".join(str(part) for part in detail["loc"])
+    """The members of a union are tagged <like this>, which users need not see."""
+    place = ".".join(str(part) for part in detail["loc"] if not str(part).startswith("<"))
     if detail["type"] == "missing":
         return f"{place} is required"
     message = detail["msg"].removeprefix("Value error, ")
@@ -101,7 +102,7 @@ def _explain(detail: ErrorDetails) -> str:
     return f"{place}: {message}" if place else message
 
 
-def _read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> Any:
     """Scalars stay text until a model gives them a type, so the sample `007` keeps its zeros."""
     from ruamel.yaml import YAML, YAMLError
 

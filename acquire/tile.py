@@ -63,6 +63,12 @@ class TileFormat(PixelFormat):
         """Width and height."""
         return self.width * self.require_pixel_um(), self.height * self.require_pixel_um()
 
+    @property
+    def half_diagonal_um(self) -> tuple[float, float]:
+        """The vector on the sample from a tile's top-left corner to its centre."""
+        width, height = self.size_um
+        return turn(width / 2, height / 2, self.rotation_deg)
+
 
 class Flaw(enum.IntFlag):
     """What the quality checks found wrong with a tile that was kept."""
@@ -96,6 +102,12 @@ class TileRecord:
     attempts: int = 1
     flaws: int = 0
     """A sum of Flaw values."""
+    tissue_share: float = math.nan
+    tissue_edges: int = 0
+    """Bits 0 to 3: tissue touches the top, bottom, left, right edge. Bits 4 to 7: it fills it."""
+    sharpness: float = math.nan
+    parent: int = -1
+    """For a second look, the tile that it looks at."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +121,7 @@ class Tile:
         return self.record.tile
 
 
-def turn(x: float, y: float, degrees: float) -> tuple[float, float]:
-    """Rotates a vector from the x axis towards the y axis (clockwise on screen)."""
+def turn(x: Any, y: Any, degrees: float) -> tuple[Any, Any]:
+    """Rotates a vector, or arrays of them, from x towards y (clockwise on screen)."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return x * cos - y * sin, x * sin + y * cos

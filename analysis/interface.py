@@ -13,7 +13,10 @@ from ..acquire.store import Run
 from ..acquire.tile import PixelFormat, Tile
 
 Row = dict[str, Any]
-"""Plain numbers and text, by column name."""
+"""Plain numbers and text, by column name.
+
+A key that starts with "_" may hold any JSON, and stays out of tables. Under "_look", a list of
+dicts with the fields of `acquire.route.Look` asks for places to be scanned again."""
 
 Progress = Callable[[int, int], None]
 """Takes the steps done and their total."""

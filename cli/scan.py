@@ -1,5 +1,7 @@
 """Commands that acquire."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,25 +61,51 @@ def scan(
     _scan(plan, rig, out, json, dry_run, resume=resume, may_home=may_home, simulator=simulator)
 
 
+@commands.command()
+def queue(
+    plans: Annotated[list[Path], typer.Argument(metavar="PLAN.yaml...")],
+    rig: common.RigOption,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one run for each plan.")],
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the queue in --out.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print events as JSON lines.")] = False,
+) -> None:
+    """Check several plans, then scan them one after another."""
+    from ..workflows.queueing import scan_queue
+
+    with watch(json) as show, _resumable():
+        runs = scan_queue(plans, rig, out, resume=resume, on_event=show)
+    for run, manifest in runs.items():
+        _report(run, manifest)
+
+
+@contextlib.contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        fault.add_note("the stored tiles are safe, and --resume continues from them")
+        raise
+
+
 def _scan(
     plan: Any, rig: str, out: Path, json: bool = False, dry_run: bool = False, **options: Any
 ) -> None:
     from ..workflows.scanning import prepare_scan, run_until_signalled
 
-    again = "The stored tiles are safe; continue with scan --resume."
     with watch(json) as show, prepare_scan(plan, rig, out, on_event=show, **options) as job:
         if dry_run:
             return
         pause_on_enter(job.control)
-        try:
+        with _resumable():
             manifest = run_until_signalled(job)
-        except Fault as fault:
-            fault.add_note(again[0].lower() + again[1:])
-            raise
+    _report(out, manifest)
+
+
+def _report(run: Path, manifest: Any) -> None:
     if manifest.status == "stopped":
-        say(f"Stopped. {again}")
+        say("Stopped. The stored tiles are safe, and --resume continues from them.")
         raise typer.Exit(_STOPPED)
     if manifest.problems:
         failed = " and ".join(manifest.problems)
-        raise Fault(f"every tile is stored, but {failed} failed; try: optibiopsy rebuild {out}")
-    say(f"Done: {out / 'report.html'}")
+        raise Fault(f"every tile is stored, but {failed} failed; try: optibiopsy rebuild {run}")
+    say(f"Done: {run / 'report.html'}")

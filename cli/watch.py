@@ -22,12 +22,24 @@ class _Display:
     def show(self, event: Event) -> None:
         match event["event"]:
             case "preflight":
+                self._tasks = {}  # a queue's next plan gets bars of its own
                 self._total = event["tiles"] + event["stored"]
                 earlier = f"{event['stored']} tiles are stored. " if event["stored"] else ""
                 say(f"{'SIMULATED rig. ' * event['simulated']}{earlier}{event['message']}.")
                 self._advance("tiles", event["stored"])
             case "rebuilding":
                 self._total = event["tiles"]
+            case "tiles_chosen" | "tiles_added":
+                self._total = event.get("count", self._total + len(event.get("tiles", ())))
+                for name in self._tasks.keys() - {"overview"}:
+                    self.bars.update(self._tasks[name], total=self._total)
+            case "overview_stored":
+                self._advance("overview")
+                self.bars.update(self._tasks["overview"], total=event["fields"])
+            case "note":
+                say(event["message"])
+            case "retaking":
+                say(f"Tile {event['tile']} is taken again: {event['message']}")
             case "tile_stored":
                 self._advance("tiles")
             case "mosaic_updated":

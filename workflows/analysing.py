@@ -81,6 +81,10 @@ def _place(slide: Slide, window: Window) -> Row:
     return place
 
 
+def _for_tables(row: Row) -> Row:
+    return {key: value for key, value in row.items() if not key.startswith("_")}
+
+
 def conclude(
     module: str, analysis: Analysis[Any], slide: Slide, rows: Mapping[int, Row], out: Path
 ) -> dict[str, Any]:
@@ -97,7 +101,12 @@ def conclude(
         if analysis.reads_tiles:
             stamp = {"sample": slide.sample.id, "simulated": about["simulated"]}
             table = [
-                {"tile": n, **_place(slide, window), "analysed": n in rows, **rows.get(n, {})}
+                {
+                    "tile": n,
+                    **_place(slide, window),
+                    "analysed": n in rows,
+                    **_for_tables(rows.get(n, {})),
+                }
                 | stamp
                 for n, window in sorted(slide.tiles.items())
             ]

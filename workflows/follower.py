@@ -70,7 +70,11 @@ def _prepare_analysis(parent: Parent, name: str, settings: dict[str, Any]) -> Fo
                 parent.send("tile_analysed", module=name, tile=number, result=rows[number])
             except Exception as error:
                 rows.pop(number, None)
-                parent.send("failed", message=f"tile {number} was not analysed: {describe(error)}")
+                parent.send(
+                    "failed",
+                    tile=number,
+                    message=f"tile {number} was not analysed: {describe(error)}",
+                )
         if run.records():
             with open_run_slide(run, lambda done, total: parent.send("working")) as slide:
                 conclude(name, analysis, slide, rows, out)

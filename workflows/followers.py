@@ -49,7 +49,7 @@ class _Follower:
                 self._done = self.problem is not None
                 self.answered.set()
             case "failed":
-                self._fail(message["message"])
+                self._fail(message["message"], message.get("tile"))
             case "done":
                 self._done = True
             case event if event == ENDED:
@@ -60,9 +60,12 @@ class _Follower:
             case _:
                 self._emit(message)
 
-    def _fail(self, problem: str) -> None:
+    def _fail(self, problem: str, tile: int | None = None) -> None:
+        """With a tile, only that one is lost."""
         self.problem = self.problem or problem
-        self._emit({"event": "analysis_failed", "module": self.name, "message": problem})
+        self._emit(
+            {"event": "analysis_failed", "module": self.name, "tile": tile, "message": problem}
+        )
 
     def end_if_hung(self) -> None:
         if time.monotonic() > self._deadline:

@@ -5,20 +5,21 @@ import time
 from collections.abc import Callable, Sequence
 
 from ..acquire.errors import StoreError
+from ..acquire.store import Segment
 from ..acquire.tile import Tile
 from ..simulators.faults import Faults
 
 
-def faulty_disk(store: Callable[[Tile], None], names: Sequence[str]) -> Callable[[Tile], None]:
+def faulty_disk(names: Sequence[str]) -> Callable[[Segment, Tile], None]:
     faults = Faults((f"{name.removesuffix('+')}+" for name in names), lambda *_, **__: None)
 
-    def store_badly(tile: Tile) -> None:
+    def store_badly(segment: Segment, tile: Tile) -> None:
         faults.tile = tile.number
         if faults.strikes("disk-full"):
             raise StoreError("No space left on device (simulated)")
         if faults.strikes("disk-slow"):
             time.sleep(1.0)
-        store(tile)
+        segment.append(tile)
 
     return store_badly
 

@@ -1,5 +1,6 @@
 """Everything that can be checked before the first photon, and what the scan will cost."""
 
+import functools
 import math
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,7 +8,13 @@ from pathlib import Path
 
 from ..acquire.errors import InputError
 from ..acquire.files import free_bytes
+from ..acquire.microscope import Microscope
+from ..acquire.modalities import Imager, make_imager
+from ..acquire.plan import Plan, Site
+from ..acquire.route.overview import overview_visits
 from ..acquire.runner import DoseLedger, Visit
+from ..acquire.store import Run
+from .resuming import earlier_doses
 
 MAX_TILE_BYTES = 4 << 30
 _DISK_MARGIN_BYTES = 200 << 20
@@ -22,13 +29,16 @@ class Estimate:
     """Tiles and mosaic together, before compression."""
     dose_mj: float
     tile_dose_mj: float
+    at_most: bool = False
+    """Whether tissue finding or sampling may leave tiles out."""
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(self.seconds), 60)
         hours, minutes = divmod(minutes, 60)
         time = f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
         return (
-            f"{self.tiles} tiles: about {time.removeprefix('0 min ')}, {_size(self.size_bytes)}, "
+            f"{'At most ' * self.at_most}{self.tiles} tiles: "
+            f"about {time.removeprefix('0 min ')}, {_size(self.size_bytes)}, "
             f"and {self.dose_mj:,.1f} mJ of light ({self.tile_dose_mj:.3g} mJ a tile)"
         )
 
@@ -37,32 +47,97 @@ def _size(count: int) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
-def estimate(visits: list[Visit]) -> Estimate:
+@dataclass(frozen=True)
+class Appraisal:
+    """A plan worked out for one microscope."""
+
+    plan: Plan
+    """With its files read, and what it left to the rig filled in."""
+    imager: Imager
+    sites: list[Site]
+    overview: list[Visit]
+    estimate: Estimate
+
+
+def appraise(
+    microscope: Microscope, plan: Plan, out: Path | None, run: Run | None = None
+) -> Appraisal:
+    """Raises InputError unless the rig, the dose budget and the disk allow what is left to do.
+
+    It lights nothing and writes nothing. `run` is the run that is being resumed, if any.
+    """
+    imager = make_imager(microscope, plan.settings)
+    plan = _with_focus(plan.with_files_read(Path()), microscope, run)
+    plan = plan.replace(settings=imager.format.settings)
+    sites = plan.sites(imager.format, microscope.rig.stage)
+    if plan.focus.mode == "surface" and microscope.rig.focus is None:
+        raise InputError("focus.mode is surface, but the rig has no focus drive")
+    if look := plan.second_look:
+        make_imager(microscope, plan.settings_for(look.settings, look.modality))
+    for x_um, y_um, *_ in plan.focus.points_um:
+        microscope.interlocks.check_position(x_um, y_um)
+
+    stored = run.records() if run else {}
+    visits = [
+        Visit(s.tile, s.x_um, s.y_um, s.z_um or 0.0, imager) for s in sites if s.tile not in stored
+    ]
+    selective = plan.coverage == "tissue" or plan.sampling is not None
+    overview = overview_visits(imager, sites) if selective else []
+    for visit in (*visits, *overview):
+        _check_reach(visit)
+    if sampling := plan.sampling:
+        blocks = max(sampling.blocks, sampling.until.max_blocks if sampling.until else 0)
+        visits = visits[: max(0, blocks * sampling.block**2 - len(stored))]
+    expected = _estimate([] if stored else overview, visits, selective)
+    _check_dose(DoseLedger(plan.dose_budget, earlier_doses(run) if run else None), visits, expected)
+    if out and (free := free_bytes(out)) < expected.size_bytes + _DISK_MARGIN_BYTES:
+        raise InputError(
+            f"the disk of {out} has {_size(free)} free, and the run needs "
+            f"{_size(expected.size_bytes + _DISK_MARGIN_BYTES)}"
+        )
+    return Appraisal(plan, imager, sites, overview, expected)
+
+
+def _with_focus(plan: Plan, microscope: Microscope, run: Run | None) -> Plan:
+    """A region with no z_um takes the one that it had in the run, or else the present one."""
+    earlier = Plan.model_validate(run.manifest.plan).regions if run and run.manifest.plan else ()
+    present_um = functools.cache(microscope.working_focus_um)
+    regions = []
+    for index, region in enumerate(plan.regions):
+        own = (
+            region.points_um and not region.landmarks and all(len(p) == 3 for p in region.points_um)
+        )
+        if region.z_um is None and not own:
+            region = region.replace(z_um=earlier[index].z_um if earlier[index:] else present_um())
+        regions.append(region)
+    return plan.with_regions(regions)
+
+
+def _check_reach(visit: Visit) -> None:
+    interlocks, offsets = visit.imager.microscope.interlocks, visit.imager.z_offsets_um()
+    interlocks.check_position(*visit.axis_um)
+    interlocks.check_focus(visit.z_um + offsets[0])
+    interlocks.check_focus(visit.z_um + offsets[-1])
+    if visit.imager.format.nbytes > MAX_TILE_BYTES:
+        raise InputError(f"one tile would be over the limit of {_size(MAX_TILE_BYTES)}")
+
+
+def _estimate(overview: list[Visit], tiles: list[Visit], at_most: bool) -> Estimate:
+    visits = [*overview, *tiles]
     seconds = sum(visit.imager.seconds for visit in visits)
     for before, after in pairwise(visits):
         stage = after.imager.microscope.rig.stage
         seconds += stage.move_seconds(math.dist(before.axis_um, after.axis_um))
     size = sum(visit.imager.format.nbytes for visit in visits) * (1 + _PYRAMID_SHARE)
-    doses = [visit.imager.tile_dose_mj for visit in visits]
-    return Estimate(len(visits), seconds, round(size), sum(doses), max(doses, default=0.0))
+    dose_mj = sum(visit.imager.tile_dose_mj for visit in visits)
+    tile_mj = tiles[0].imager.tile_dose_mj if tiles else 0.0
+    return Estimate(len(tiles), seconds, round(size), dose_mj, tile_mj, at_most)
 
 
-def check_visits(visits: list[Visit], dose: DoseLedger, out: Path) -> Estimate:
-    """Raises InputError unless the stage, the focus, the dose budget and the disk allow them."""
-    for visit in visits:
-        interlocks, offsets = visit.imager.microscope.interlocks, visit.imager.z_offsets_um()
-        interlocks.check_position(*visit.axis_um)
-        interlocks.check_focus(visit.z_um + offsets[0])
-        interlocks.check_focus(visit.z_um + offsets[-1])
-        if visit.imager.format.nbytes > MAX_TILE_BYTES:
-            raise InputError(f"one tile would be over the limit of {_size(MAX_TILE_BYTES)}")
-    expected = estimate(visits)
+def _check_dose(dose: DoseLedger, visits: list[Visit], expected: Estimate) -> None:
+    """Where tiles may be left out, the total is enforced only as the scan goes."""
     worst_mj = max((dose.tile_mj[v.tile] + v.imager.tile_dose_mj for v in visits), default=0.0)
-    if excess := dose.excess(worst_mj, dose.total_mj + expected.dose_mj):
+    if excess := dose.excess(
+        worst_mj, 0.0 if expected.at_most else dose.total_mj + expected.dose_mj
+    ):
         raise InputError(excess)
-    if (free := free_bytes(out)) < expected.size_bytes + _DISK_MARGIN_BYTES:
-        raise InputError(
-            f"the disk of {out} has {_size(free)} free, and the run needs "
-            f"{_size(expected.size_bytes + _DISK_MARGIN_BYTES)}"
-        )
-    return expected

@@ -9,10 +9,13 @@ import jinja2
 
 from ..acquire.files import read_json, write_text
 from ..acquire.store import Manifest, Run
+from ..acquire.tables import read_table
+from ..acquire.tile import Flaw
 
 FINDINGS = "findings.json"
-_NOTABLE = ("fault", "analysis_failed", "watcher_failed", "paused", "slide_check")
+_NOTABLE = ("fault", "analysis_failed", "watcher_failed", "paused", "slide_check", "retaking")
 _MAX_EVENTS = 200
+_MAX_LOOKS = 24
 
 
 def _shown(value: Any) -> str:
@@ -50,6 +53,13 @@ def write_analysis_report(folder: Path) -> None:
     render("analysis.html", folder / "report.html", section=section, **about)
 
 
+def _looks(run: Run) -> list[dict[str, Any]]:
+    if not (run.path / "looks.csv").exists():
+        return []
+    rows = read_table(run.path / "looks.csv", ("look",)).rows[:_MAX_LOOKS]
+    return [{**row.cells, "picture": run.path / f"looks/{row.text('look')}.png"} for row in rows]
+
+
 def write_run_report(run: Run, manifest: Manifest) -> None:
     records = run.records()
     render(
@@ -61,6 +71,10 @@ def write_run_report(run: Run, manifest: Manifest) -> None:
         format=run.format,
         preview=run.path / "preview.png",
         stored=len(records),
+        flagged=[{"tile": n, "flaws": Flaw.words(r.flaws)} for n, r in records.items() if r.flaws],
+        overview=run.path / "overview.png",
+        looks=_looks(run),
+        mosaic=read_json(facts) if (facts := run.path / "mosaic.json").exists() else {},
         retaken=sum(record.attempts > 1 for record in records.values()),
         events=[event for event in run.logged() if event["event"] in _NOTABLE][-_MAX_EVENTS:],
         sections=[

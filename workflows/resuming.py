@@ -13,7 +13,8 @@ from ..acquire.runner.slide_check import compare, reference_tile
 from ..acquire.store import Manifest, Run
 
 # These change nothing in the tiles, and a resumed run may well need other values.
-_FREE = {"analyses", "survey", "analysis_timeout_s", "retakes", "dose_budget"}
+_FREE = {"analyses", "survey", "analysis_timeout_s", "retakes", "dose_budget", "quality"}
+_FREE |= {"second_look"}
 _STAGE_FRAME = {"origin_um", "swap_xy", "flip_x", "flip_y", "rotation_deg"}
 
 
@@ -21,7 +22,7 @@ def require_same_setup(run: Run, now: Manifest) -> None:
     """Refuses other settings, naming each difference."""
     if run.manifest.plan is None:
         raise InputError(f"{run.path} holds imported tiles; it was never a scan")
-    if differences := list(_differences(_setup(run.manifest), _setup(now), "")):
+    if differences := list(_differences(_setup(run.manifest), _setup(now), ""))[:8]:
         raise InputError(f"cannot resume {run.path} with other settings: {'; '.join(differences)}")
 
 
@@ -42,13 +43,16 @@ def _differences(before: Any, now: Any, place: str) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in {**before, **now}:
             yield from _differences(before.get(key), now.get(key), f"{place}.{key}".lstrip("."))
+    elif isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
+        for index, pair in enumerate(zip(before, now, strict=True)):
+            yield from _differences(*pair, f"{place}.{index}")
     elif before != now:
-        yield f"{place} was {before!r} and is now {now!r}"
+        yield f"{place} was {before!r:.80} and is now {now!r:.80}"
 
 
-def earlier_doses(run: Run) -> dict[int, float]:
+def earlier_doses(run: Run) -> dict[int | None, float]:
     """The light given to each tile so far, in exposures that were lost too."""
-    doses: dict[int, float] = defaultdict(float)
+    doses: dict[int | None, float] = defaultdict(float)
     for event in run.logged():
         if event["event"] == "exposed":
             doses[event["tile"]] += event["dose_mj"]

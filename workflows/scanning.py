@@ -2,8 +2,10 @@
 
 import contextlib
 import platform
+import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from importlib.metadata import version
@@ -13,13 +15,16 @@ from typing import Any
 from ..acquire.errors import DeviceError, InputError, Stopped, StoreError, describe
 from ..acquire.files import require_unused
 from ..acquire.microscope import Microscope
-from ..acquire.modalities import make_imager
 from ..acquire.plan import Plan
-from ..acquire.runner import Control, DoseLedger, Emit, Event, Runner, TileFailed, Visit, Writer
+from ..acquire.route import Look, Route
+from ..acquire.route.keeper import Keeper
+from ..acquire.route.results import Results
+from ..acquire.runner import Control, DoseLedger, Emit, Event, Runner, TileFailed, Writer
 from ..acquire.store import Manifest, Run, write_tile_table
+from .extras import write_extras
 from .followers import Followers
 from .host_faults import faulty_disk
-from .preflight import check_visits
+from .preflight import appraise
 from .report import write_run_report
 from .resuming import earlier_doses, require_same_setup, require_same_slide
 from .rigs import RigSource, open_rig
@@ -51,6 +56,8 @@ class Scan:
         self.control = control or Control()
         self._resume, self._on_event = resume, on_event
         self._run: Run | None = None
+        self._results, self._decided = Results(), {}
+        self._requests: queue.SimpleQueue[Look] = queue.SimpleQueue()
         self._emitting = threading.RLock()
         self._stack = contextlib.ExitStack()
 
@@ -73,11 +80,9 @@ class Scan:
             stack.enter_context(self._run.exclusive())
         self._followers = stack.enter_context(Followers(plan, self._emit))
         microscope.require_referenced()
-        self.imager = imager = make_imager(microscope, plan.settings)
-        z_um = self._focus_um()
-        self.plan = plan = plan.replace(
-            settings=imager.format.settings, region=plan.region.replace(z_um=z_um)
-        )
+        self._appraisal = appraisal = appraise(microscope, plan, self.out, self._run)
+        self.plan, self.imager, self.estimate = appraisal.plan, appraisal.imager, appraisal.estimate
+        plan, imager = self.plan, self.imager
         self._manifest = Manifest(
             simulated=microscope.simulated,
             sample=plan.sample,
@@ -86,18 +91,12 @@ class Scan:
             devices={name: each.identify() for name, each in microscope.devices.named().items()},
             calibrations=imager.calibrations(),
             versions={"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
-            sites=tuple(plan.region.sites(imager.format)),
+            sites=tuple(appraisal.sites),
         )
         if self._run:
             require_same_setup(self._run, self._manifest)
         stored = self._run.records() if self._run else {}
-        self._visits = [
-            Visit(site.tile, site.x_um, site.y_um, z_um, imager)
-            for site in self._manifest.sites
-            if site.tile not in stored
-        ]
         self._dose = DoseLedger(plan.dose_budget, earlier_doses(self._run) if self._run else None)
-        self.estimate = check_visits(self._visits, self._dose, self.out)
         self._followers.check(imager.format)
         self._emit(
             {"event": "preflight", "simulated": microscope.simulated, "stored": len(stored)}
@@ -105,12 +104,20 @@ class Scan:
             | {"message": str(self.estimate)}
         )
 
-    def _focus_um(self) -> float:
-        if self.plan.region.z_um is not None:
-            return self.plan.region.z_um
-        if self._run and self._run.manifest.plan:
-            return self._run.manifest.plan["region"]["z_um"]
-        return self.microscope.working_focus_um()
+    def look_again(
+        self,
+        x_um: float,
+        y_um: float,
+        settings: dict[str, Any] | None = None,
+        modality: str | None = None,
+    ) -> None:
+        """Asks, from any thread, for one tile around a sample point, with other settings.
+
+        It comes after the current tile. For a finished run, ask on a resumed Scan before `run`.
+        """
+        self.plan.settings_for(settings or {}, modality)
+        self.microscope.interlocks.check_position(x_um, y_um)
+        self._requests.put(Look(x_um, y_um, settings=settings or {}, modality=modality))
 
     def run(self) -> Manifest:
         """Writes the mosaic, analyses and report even after a fault, which is then raised."""
@@ -148,26 +155,54 @@ class Scan:
 
     def _acquire(self, run: Run) -> None:
         runner = Runner(self.control, self._dose, self._emit, self.plan.retakes)
-        store = faulty_disk(run.segments[0].append, self._host_faults)
-        with Writer(store, self.control, self._emit) as writer:
-            try:
-                if self._visits and run.records():
-                    require_same_slide(run, runner, self.imager)
-                runner.run(self._visits, writer.put)
-            finally:
-                self.microscope.make_safe_on_leaving()
+        keeper, writer = Keeper(run, faulty_disk(self._host_faults)), Writer(self.control)
+        route = Route(
+            self.plan,
+            self.imager,
+            run,
+            runner,
+            writer,
+            keeper,
+            self._results,
+            self._requests,
+            self._emit,
+        )
+        try:
+            with writer:
+                try:
+                    if self._more_to_take(run):
+                        require_same_slide(run, runner, self.imager)
+                    route.follow(self._appraisal.overview)
+                finally:
+                    self.microscope.make_safe_on_leaving()
+        finally:
+            seconds = Counter(getattr(run.manifest, "route", {}).get("instrument_s", {}))
+            seconds.update(runner.seconds)
+            self._decided = {
+                "skipped_tiles": route.skipped,
+                "route": route.summary() | {"instrument_s": dict(seconds)},
+            }
+
+    def _more_to_take(self, run: Run) -> bool:
+        """Whether a resumed run has stored tiles to compare with, and may need light again."""
+        done = set(run.records()) | set(run.manifest.skipped_tiles)
+        looks = self.plan.second_look is not None or not self._requests.empty()
+        return bool(run.records()) and (looks or len(done) < len(run.manifest.sites))
 
     def _conclude(self, run: Run, failure: BaseException | None, started: float) -> None:
         stopped = isinstance(failure, Stopped | KeyboardInterrupt | InputError)
         status = "complete" if failure is None else "stopped" if stopped else "failed"
         acquired, timings = time.time(), run.manifest.timings
         run.refresh()
-        failed = {failure.tile} - set(run.records()) if isinstance(failure, TileFailed) else set()
+        failed = (
+            {failure.tile} - {None, *run.records()} if isinstance(failure, TileFailed) else set()
+        )
         # Only a run with all of its results says "complete"; until then a resume finishes it.
         run.update(
             status=status if failure else "running",
             message=describe(failure) if failure else "",
             failed_tiles=tuple(failed),
+            **{k: v for k, v in self._decided.items() if k in Manifest.model_fields},
             dose_mj=self._dose.total_mj,
             timings=timings | {"acquiring_s": timings.get("acquiring_s", 0) + acquired - started},
         )
@@ -176,6 +211,7 @@ class Scan:
         problems = self._followers.finish()
         ended = {"finishing_s": time.time() - acquired, "ended": time.time()}
         final = {"status": status, "problems": problems, "timings": run.manifest.timings | ended}
+        write_extras(run)
         write_run_report(run, run.manifest.replace(**final))
         run.update(**final)
         self._emit({"event": "finished", "status": status, "run": str(self.out)})
@@ -187,6 +223,8 @@ class Scan:
     def _emit(self, event: Event) -> None:
         """Neither a full disk nor a broken watcher may interrupt the acquisition from here."""
         with self._emitting:
+            if self.plan.second_look or self.plan.sampling:
+                self._results.take_in(event)
             if self._run and event["event"] not in _UNLOGGED | {"preflight"}:
                 with contextlib.suppress(OSError):
                     self._run.log(**event)

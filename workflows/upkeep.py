@@ -11,6 +11,7 @@ from ..acquire.store import Run, Segment, write_tile_table
 from ..acquire.store.compress import compress_segment
 from ..acquire.tables import read_table
 from ..analysis.interface import Progress
+from .extras import write_extras
 from .followers import Followers
 from .report import write_run_report
 
@@ -52,7 +53,7 @@ def _inconsistencies(run: Run) -> Iterator[str]:
         yield "run.json and tiles.h5 disagree on whether the run is simulated"
     if manifest.status != "complete":
         return  # derived files may lag behind; resuming brings them up to date
-    if missing := planned - stored:
+    if missing := planned - stored - set(manifest.skipped_tiles):
         yield f"the run says it is complete, but tile {min(missing)} is not stored"
     yield from (f"{problem}; run: optibiopsy rebuild" for problem in _stale_results(run, stored))
 
@@ -61,7 +62,11 @@ def _stale_results(run: Run, stored: set[int]) -> Iterator[str]:
     from ..acquire.images import open_image
 
     plan = Plan.model_validate(run.manifest.plan) if run.manifest.plan else None
-    results = [f"analysis/{r.module}/summary.json" for r in plan.all_analyses()] if plan else []
+    results = (
+        [f"analysis/{r.module}/summary.json" for r in plan.all_analyses()]
+        if plan and stored
+        else []
+    )
     for name in ("preview.png", "report.html", *results):
         if not (run.path / name).is_file():
             yield f"{name} is missing"
@@ -85,6 +90,7 @@ def rebuild(path: Path | str, on_event: Emit = lambda event: None) -> dict[str, 
             write_tile_table(run, {})
             followers.start(run.path)
             run.update(problems=followers.finish())
+        write_extras(run)
         write_run_report(run, run.manifest)
         return run.manifest.problems
 

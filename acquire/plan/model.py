@@ -1,20 +1,27 @@
 """The plan as a whole."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     ConfigDict,
+    Discriminator,
     Field,
     PositiveFloat,
     SerializeAsAny,
+    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from ..rig import Stage
 from ..spec import Spec, unknown, versions_up_to
+from ..tile import TileFormat
 from .modalities import SETTINGS
-from .region import Region
+from .options import Focusing, Quality, Sampling, SecondLook
+from .region import Region, Site
+from .region_files import read_polygons, read_region_files
 from .settings import Settings
 
 
@@ -48,9 +55,19 @@ class Plan(Spec):
     format_version: Annotated[int, versions_up_to(1)] = 1
     modality: str
     sample: Sample = Sample()
-    region: Region
+    region: Annotated[
+        Annotated[Region, Tag("<one>")]
+        | Annotated[tuple[Region, ...], Tag("<list>"), Field(min_length=1)],
+        Discriminator(lambda value: "<list>" if isinstance(value, list | tuple) else "<one>"),
+    ]
+    """One region, or a list of them."""
     settings: SerializeAsAny[Settings] = Field(default_factory=dict, validate_default=True)  # pyright: ignore[reportAssignmentType]
-    coverage: Literal["all"] = "all"
+    coverage: Literal["all", "tissue"] = "all"
+    """`tissue` takes a quick overview, and then only the tiles that hold tissue."""
+    focus: Focusing = Focusing()
+    quality: Quality = Quality()
+    sampling: Sampling | None = None
+    second_look: SecondLook | None = None
     dose_budget: DoseBudget = DoseBudget()
     retakes: int = Field(default=2, ge=0, le=10)
     """Further tries at a tile after a device fault, before the scan stops."""
@@ -80,6 +97,50 @@ class Plan(Spec):
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"analyses lists {twice[0]} twice")
         return self
+
+    @model_validator(mode="after")
+    def _rules_have_their_analyses(self) -> Self:
+        running = [request.module for request in self.all_analyses()]
+        for rule in (self.second_look, self.sampling and self.sampling.until):
+            if rule and rule.module and rule.module not in running:
+                raise ValueError(f"a rule uses the {rule.module} module, so list it under analyses")
+        if self.second_look:
+            self.settings_for(self.second_look.settings, self.second_look.modality)
+        return self
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Reads a YAML file, and the files that it names."""
+        return super().load(path).with_files_read(Path(path).parent)
+
+    def with_files_read(self, folder: Path) -> Self:
+        """The same plan with polygons and points in place of file names, so it stands alone."""
+        regions = [each for region in self.regions for each in read_region_files(region, folder)]
+        sampling = self.sampling
+        if sampling and sampling.exclude:
+            areas = read_polygons(folder / sampling.exclude.replace("\\", "/"), 1.0, (0.0, 0.0))
+            sampling = sampling.replace(exclude=None, exclude_um=(*sampling.exclude_um, *areas))
+        return self.with_regions(regions).replace(sampling=sampling)
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.region if isinstance(self.region, tuple) else (self.region,)
+
+    def with_regions(self, regions: list[Region]) -> Self:
+        return self.replace(region=regions[0] if len(regions) == 1 else regions)
+
+    def sites(self, format: TileFormat, stage: Stage | None = None) -> list[Site]:
+        """The tiles of all the regions."""
+        sites: list[Site] = []
+        for region in self.regions:
+            sites += region.sites(format, stage, sites[-1] if sites else None)
+        return sites
+
+    def settings_for(self, changes: dict[str, Any], modality: str | None = None) -> Settings:
+        """The plan's settings with some changes, or another modality's defaults with them."""
+        modality = self._known_modality(modality or self.modality)
+        base = dict(self.settings) if modality == self.modality else {}
+        return SETTINGS[modality].parse(base | changes, "settings of the second look")
 
     def all_analyses(self) -> tuple[AnalysisRequest, ...]:
         if self.survey and all(request.module != "survey" for request in self.analyses):

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ..errors import InterlockError
 from ..plan import DoseBudget
 
 _ROUNDING = 1 + 1e-9
 
 
 class DoseLedger:
-    def __init__(self, budget: DoseBudget, earlier_mj: Mapping[int, float] | None = None) -> None:
+    """Overviews, autofocus and second looks count under the tile None, towards the total only."""
+
+    def __init__(
+        self, budget: DoseBudget, earlier_mj: Mapping[int | None, float] | None = None
+    ) -> None:
         self._budget = budget
         self.tile_mj = defaultdict(float, earlier_mj or {})
         self.total_mj = sum(self.tile_mj.values())
@@ -22,11 +25,11 @@ class DoseLedger:
                 return f"the dose would reach {dose:.4g} mJ; dose_budget.{key} is {limit:g}"
         return None
 
-    def allow(self, tile: int, dose_mj: float) -> None:
-        """Raises if one more exposure of `tile` would break the budget."""
-        if excess := self.excess(self.tile_mj[tile] + dose_mj, self.total_mj + dose_mj):
-            raise InterlockError(f"tile {tile} was not exposed: {excess}")
+    def refusal(self, tile: int | None, dose_mj: float) -> str | None:
+        """Says why one more exposure is not allowed, if it is not."""
+        place_mj = 0.0 if tile is None else self.tile_mj[tile] + dose_mj
+        return self.excess(place_mj, self.total_mj + dose_mj)
 
-    def add(self, tile: int, dose_mj: float) -> None:
+    def add(self, tile: int | None, dose_mj: float) -> None:
         self.tile_mj[tile] += dose_mj
         self.total_mj += dose_mj

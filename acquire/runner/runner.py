@@ -1,10 +1,13 @@
 """Move, focus, expose; and again after a passing fault."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Self
 
 from ..errors import DeviceError, Fault, InterlockError
 from ..modalities import Imager
+from ..store.run import SCAN
 from ..tile import Tile, TileRecord
 from .control import Control
 from .dose import DoseLedger
@@ -20,6 +23,21 @@ class Visit:
     y_um: float
     z_um: float
     imager: Imager
+    purpose: str = SCAN
+    """Or `overview`, `focus` or `look`, whose tiles have numbers of their own."""
+
+    @classmethod
+    def centred(cls, x_um: float, y_um: float, z_um: float, imager: Imager, purpose: str) -> Self:
+        x, y = imager.format.half_diagonal_um
+        return cls(0, x_um - x, y_um - y, z_um, imager, purpose)
+
+    @property
+    def name(self) -> str:
+        return f"tile {self.tile}" if self.purpose == SCAN else f"{self.purpose} {self.tile}"
+
+    @property
+    def mosaic_tile(self) -> int | None:
+        return self.tile if self.purpose == SCAN else None
 
     @property
     def axis_um(self) -> tuple[float, float]:
@@ -29,23 +47,21 @@ class Visit:
 
 
 class TileFailed(Fault):
-    def __init__(self, tile: int, cause: Fault) -> None:
-        super().__init__(f"tile {tile}: {cause}")
-        self.tile = tile
+    def __init__(self, visit: Visit, cause: Fault) -> None:
+        super().__init__(f"{visit.name}: {cause}")
+        self.tile = visit.mosaic_tile
 
 
 class Runner:
     def __init__(self, control: Control, dose: DoseLedger, emit: Emit, retakes: int) -> None:
-        self._control, self._dose, self._emit, self._retakes = control, dose, emit, retakes
+        self.control, self.dose, self._emit, self._retakes = control, dose, emit, retakes
         self._prepared: Imager | None = None
-
-    def run(self, visits: Iterable[Visit], deliver: Callable[[Tile], None]) -> None:
-        """`visits` is read one at a time, so it may depend on the tiles delivered so far."""
-        for visit in visits:
-            self._hold_if_paused()
-            deliver(self.take(visit))
+        self._last_axis_um: tuple[float, float] | None = None
+        self.seconds: dict[str, float] = defaultdict(float)
+        """The instrument time that each purpose has taken, by the rig's own figures."""
 
     def take(self, visit: Visit) -> Tile:
+        self._hold_if_paused()
         attempt = 1
         while True:
             try:
@@ -53,47 +69,59 @@ class Runner:
             except (DeviceError, InterlockError) as error:
                 self._prepared = None
                 again = isinstance(error, DeviceError) and attempt <= self._retakes
-                fault = {"tile": visit.tile, "message": str(error), "retake": again}
+                fault = {"tile": visit.mosaic_tile, "message": str(error), "retake": again}
                 self._emit({"event": "fault", **fault})
                 if not again:
-                    raise TileFailed(visit.tile, error) from error
+                    raise TileFailed(visit, error) from error
             attempt += 1
 
     def _hold_if_paused(self) -> None:
-        if self._control.state == "paused":
+        if self.control.state == "paused":
             if self._prepared:
                 self._prepared.microscope.make_safe()
             self._prepared = None
             self._emit({"event": "paused"})
-            self._control.wait_while_paused()
+            self.control.wait_while_paused()
             self._emit({"event": "resumed"})
 
     def _attempt(self, visit: Visit, attempt: int) -> Tile:
-        imager, microscope = visit.imager, visit.imager.microscope
-        self._control.checkpoint()
-        self._dose.allow(visit.tile, imager.tile_dose_mj)
-        self._emit({"event": "tile_started", "tile": visit.tile})
+        imager, microscope, tile = visit.imager, visit.imager.microscope, visit.mosaic_tile
+        self.control.checkpoint()
+        if excess := self.dose.refusal(tile, imager.tile_dose_mj):
+            raise InterlockError(f"not exposed, because {excess}")
+        if tile is not None:
+            self._emit({"event": "tile_started", "tile": tile})
         if self._prepared is not imager:
             imager.prepare()
             self._prepared = imager
         target_x, target_y = visit.axis_um
         x, y = microscope.move_to(target_x, target_y)
+        self._count_time(visit)
         given_mj = imager.dose_mj
         try:
-            exposure = imager.expose(visit.z_um, self._control.checkpoint)
+            exposure = imager.expose(visit.z_um, self.control.checkpoint)
         finally:
             if (dose_mj := imager.dose_mj - given_mj) > 0:
-                self._dose.add(visit.tile, dose_mj)
-                self._emit({"event": "exposed", "tile": visit.tile, "dose_mj": dose_mj})
+                self.dose.add(tile, dose_mj)
+                exposed = {"tile": tile, "purpose": visit.purpose, "dose_mj": dose_mj}
+                self._emit({"event": "exposed", **exposed})
         record = TileRecord(
             tile=visit.tile,
             x_um=visit.x_um + x - target_x,
             y_um=visit.y_um + y - target_y,
             z_um=visit.z_um,
             time=exposure.time,
-            dose_mj=self._dose.tile_mj[visit.tile],
+            dose_mj=dose_mj if tile is None else self.dose.tile_mj[tile],
             saturated_share=exposure.saturated_share,
             lag_us=exposure.lag_us,
             attempts=attempt,
         )
         return Tile(record, imager.format, exposure.pixels)
+
+    def _count_time(self, visit: Visit) -> None:
+        rig = visit.imager.microscope.rig
+        distance_um = math.dist(self._last_axis_um or visit.axis_um, visit.axis_um)
+        focus_s = rig.focus.settle_ms / 1000 if rig.focus else 0.0
+        move_s = rig.stage.move_seconds(distance_um) if distance_um else focus_s
+        self.seconds[visit.purpose] += visit.imager.seconds + move_s
+        self._last_axis_um = visit.axis_um

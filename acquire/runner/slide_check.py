@@ -50,13 +50,12 @@ def _structure(tile: Tile) -> float:
 
 
 def reference_tile(run: Run) -> Tile | None:
-    """A stored tile with clear structure, or None if all that were looked at are blank."""
-    numbers = list(run.records())[::-1]
-    spread = numbers[:: max(1, len(numbers) // _CANDIDATES)]
-    for candidates in (spread, numbers):
-        scores = {number: _structure(run.read(number)) for number in candidates}
-        if scores and max(scores.values()) >= _MIN_STRUCTURE:
-            return run.read(max(scores, key=scores.__getitem__))
+    """A recent, unflawed tile with clear structure, or None if all are blank."""
+    sound = [record for record in reversed(run.records().values()) if not record.flaws]
+    candidates = sorted(sound, key=lambda record: -round(np.nan_to_num(record.tissue_share), 1))
+    for record in candidates[:_CANDIDATES]:
+        if _structure(tile := run.read(record.tile)) >= _MIN_STRUCTURE:
+            return tile
     return None
 
 

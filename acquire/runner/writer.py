@@ -1,4 +1,4 @@
-"""Stores tiles on a thread of its own, so that the disk works while the stage moves."""
+"""Checks and stores tiles on a thread of its own, while the stage moves on."""
 
 import queue
 import threading
@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Self
 
 from ..errors import StoreError, describe
-from ..tile import Tile
 from .control import Control
-from .events import Emit
 
 _QUEUED_TILES = 2
 
@@ -16,25 +14,30 @@ _QUEUED_TILES = 2
 class Writer:
     """A slow disk holds the scan back, in the dark. A failing one stops it at once."""
 
-    def __init__(self, store: Callable[[Tile], None], control: Control, emit: Emit) -> None:
-        self._store, self._control, self._emit = store, control, emit
-        self._queue: queue.Queue[Tile | None] = queue.Queue(_QUEUED_TILES)
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self._queue: queue.Queue[tuple[str, Callable[[], None]] | None] = queue.Queue(_QUEUED_TILES)
         self._failure: StoreError | None = None
-        self._thread = threading.Thread(target=self._drain, name="tile writer", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="tile writer", daemon=True)
 
-    def put(self, tile: Tile) -> None:
-        self._queue.put(tile)
+    def put(self, name: str, store: Callable[[], None]) -> None:
+        self._queue.put((name, store))
 
-    def _drain(self) -> None:
-        while (tile := self._queue.get()) is not None:
-            if self._failure:
-                continue  # slots fill in order, so nothing may follow a missing tile
+    def drain(self) -> None:
+        """Waits until all that was put is stored."""
+        self._queue.join()
+        if self._failure:
+            raise self._failure
+
+    def _work(self) -> None:
+        while (job := self._queue.get()) is not None:
             try:
-                self._store(tile)
-                self._emit({"event": "tile_stored", "tile": tile.number})
+                if not self._failure:  # slots fill in order, so nothing may follow a missing tile
+                    job[1]()
             except Exception as error:
-                self._failure = StoreError(f"tile {tile.number} was not stored: {describe(error)}")
+                self._failure = StoreError(f"{job[0]} was not stored: {describe(error)}")
                 self._control.stop(self._failure)
+            self._queue.task_done()
 
     def __enter__(self) -> Self:
         self._thread.start()

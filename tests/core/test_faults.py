@@ -40,7 +40,8 @@ def take(simulator, tiles):
         imager = make_imager(microscope, small_plan().settings)
         runner = Runner(Control(), DoseLedger(DoseBudget()), events.append, retakes=2)
         try:
-            runner.run((Visit(n, 128 * n, 0, 200, imager) for n in range(tiles)), taken.append)
+            for number in range(tiles):
+                taken.append(runner.take(Visit(number, 128 * number, 0, 200, imager)))
         except Fault as fault:
             return taken, events, fault
     return taken, events, None

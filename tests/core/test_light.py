@@ -146,7 +146,8 @@ def test_the_light_is_never_on_while_idle(simulated_rig):
 
             def run():
                 with contextlib.suppress(Fault, Stopped, ZeroDivisionError):
-                    runner.run((Visit(n, 64 * n, 0, 200, imager) for n in range(tiles)), id)
+                    for number in range(tiles):
+                        runner.take(Visit(number, 64 * number, 0, 200, imager))
 
             self.thread = threading.Thread(target=run)
             self.thread.start()

@@ -1,0 +1,6 @@
+"""Deciding what to take next: tissue finding, focus, quality checks, sampling, second looks."""
+
+from .looks import Look
+from .route import Route
+
+__all__ = ["Look", "Route"]

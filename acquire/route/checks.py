@@ -1,0 +1,91 @@
+"""Quality checks on each tile, made before it is stored so that no bad tile is marked good."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..plan import Quality
+from ..quality import is_transmitted, saturated_share, sharpness, tissue_mask
+from ..raster.phase import row_offset_px
+from ..tile import Flaw, Tile, TileRecord
+
+SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+"""The (row, column) step across each edge, in the order of the bits of `tissue_edges`."""
+
+_PROBE_PX = 512
+_ENOUGH_TISSUE = 0.2
+_FILLED_EDGE = 0.6
+_EMPTY = 0.005
+_DROPOUT_RATIO = 20.0
+_DROPOUT_ROWS = 4
+
+
+class Inspector:
+    def __init__(self, spec: Quality) -> None:
+        self._spec = spec
+        self._sharpness: deque[float] = deque(maxlen=50)
+
+    def learn(self, record: TileRecord) -> None:
+        """Sound tiles set the standard for sharpness, which depends on the tissue."""
+        if not record.flaws and record.tissue_share >= _ENOUGH_TISSUE and record.sharpness > 0:
+            self._sharpness.append(record.sharpness)
+
+    def inspect(self, tile: Tile, neighbours: Mapping[int, TileRecord]) -> tuple[Tile, np.ndarray]:
+        """Returns the tile with its record filled in, and its tissue mask.
+
+        `neighbours` holds the stored tiles next to it, by the index of the side in SIDES.
+        """
+        pixels, format = tile.pixels, tile.format
+        step = -(-max(format.height, format.width) // _PROBE_PX)
+        probe = pixels[:, :, ::step, ::step]
+        mask = tissue_mask(probe, format)
+        edges = [float(edge.mean()) for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1])]
+        record = dataclasses.replace(
+            tile.record,
+            saturated_share=max(tile.record.saturated_share, saturated_share(probe, format)),
+            tissue_share=float(mask.mean()),
+            tissue_edges=sum(
+                (e > 0) << i | (e > _FILLED_EDGE) << i + 4 for i, e in enumerate(edges)
+            ),
+            sharpness=sharpness(pixels[..., :: 2 * step]),
+        )
+        # The side that faces this tile is the opposite one: index ^ 1.
+        expected = any(
+            other.tissue_edges >> (side ^ 1) + 4 & 1 for side, other in neighbours.items()
+        )
+        bright_field = is_transmitted(format)
+        found = {
+            Flaw.BLURRED: self._blurred(record),
+            Flaw.SATURATED: record.saturated_share
+            > (0.5 if bright_field else self._spec.saturated_share),
+            Flaw.NO_SIGNAL: (expected and record.tissue_share < _EMPTY)
+            or _drops_out(pixels[..., ::step]),
+            Flaw.LINE_PHASE: self._out_of_phase(tile),
+        }
+        flaws = sum(flaw for flaw, present in found.items() if present)
+        return Tile(dataclasses.replace(record, flaws=int(flaws)), format, pixels), mask
+
+    def _blurred(self, record: TileRecord) -> bool:
+        if len(self._sharpness) < 2 or record.tissue_share < _ENOUGH_TISSUE:
+            return False
+        return record.sharpness < self._spec.blur_ratio * float(np.median(self._sharpness))
+
+    def _out_of_phase(self, tile: Tile) -> bool:
+        if not tile.format.settings.get("bidirectional"):
+            return False
+        offset = row_offset_px(tile.pixels[len(tile.pixels) // 2], tile.format.width / 4)
+        return offset is not None and abs(offset[0]) - 3 * offset[1] > self._spec.line_phase_px
+
+
+def _drops_out(pixels: np.ndarray) -> bool:
+    """Whether the signal collapses from one row to the next across the whole width."""
+    rows = pixels[len(pixels) // 2].mean(axis=(0, 2), dtype=np.float32)
+    if len(rows) < 4 * _DROPOUT_ROWS:
+        return False
+    bands = np.convolve(rows, np.ones(_DROPOUT_ROWS) / _DROPOUT_ROWS, "valid")
+    before, after = bands[: -_DROPOUT_ROWS - 1], bands[_DROPOUT_ROWS + 1 :]
+    noise = 5 * np.median(np.abs(np.diff(rows))) / _DROPOUT_RATIO + 0.5
+    dim, bright = np.minimum(before, after), np.maximum(before, after)
+    return bool((bright > _DROPOUT_RATIO * np.maximum(dim, noise)).any())

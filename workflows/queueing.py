@@ -1,0 +1,58 @@
+"""Scanning several plans on one connection."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..acquire.errors import InputError
+from ..acquire.files import require_unused
+from ..acquire.plan import Plan
+from ..acquire.runner import Emit
+from ..acquire.store import Manifest, Run
+from .rigs import RigSource, open_rig
+from .scanning import Scan, run_until_signalled
+from .simulation import SimulatorOptions
+
+
+def scan_queue(
+    plans: Sequence[Path | str],
+    rig: RigSource,
+    out: Path | str,
+    *,
+    resume: bool = False,
+    on_event: Emit | None = None,
+    simulator: SimulatorOptions | None = None,
+) -> dict[Path, Manifest]:
+    """Scans each plan file into out/NUMBER-NAME. All pass their preflight before the first starts.
+
+    A stop or a fault ends the queue; with `resume` it goes on from there.
+    """
+    out = Path(out)
+    jobs = {out / f"{n:02}-{Path(plan).stem}": Plan.load(plan) for n, plan in enumerate(plans, 1)}
+    if not resume:
+        require_unused(out)
+    elif not out.is_dir():
+        raise InputError(f"{out} does not exist, so there is nothing to resume")
+    done: dict[Path, Manifest] = {}
+    with open_rig(rig, simulator) as microscope:
+        for folder, plan in jobs.items():
+            try:
+                with Scan(microscope, plan, folder, resume=folder.exists()) as job:
+                    jobs[folder] = job.plan  # fixes the focus before an earlier plan moves it
+            except InputError as error:
+                raise InputError(f"{folder.name}: {error}") from None
+        for folder, plan in jobs.items():
+            if finished := _complete(folder):
+                done[folder] = finished
+                continue
+            with Scan(microscope, plan, folder, resume=folder.exists(), on_event=on_event) as job:
+                done[folder] = run_until_signalled(job)
+            if done[folder].status != "complete":
+                break
+    return done
+
+
+def _complete(folder: Path) -> Manifest | None:
+    if not Run.is_run(folder):
+        return None
+    with Run(folder) as run:
+        return run.manifest if run.manifest.status == "complete" else None
