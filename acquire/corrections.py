@@ -15,6 +15,8 @@ from .tile import TileFormat
 FIELDS_IN_RUN = Path("calibration", "fields.npz")
 DISTORTION_KEY = "distortion"
 """Where run.json's calibrations hold a Distortion."""
+ESTIMATE_FLAT_KEY = "estimate_flat"
+"""False there keeps the mosaic from estimating a flat field."""
 _FORMAT_VERSION = 1
 
 

@@ -1,5 +1,79 @@
 """Commands that stitch and export mosaics."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from .common import PixelUm, RunArgument, progress_bar, progress_display, say
+
 commands = typer.Typer()
+
+
+@commands.command()
+def stitch(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A run, a Fiji TileConfiguration.txt, or a table with file, x_um and y_um.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option("--out", metavar="RUN", help="A new run folder.")],
+    pixel_um: PixelUm = None,
+    flip_x: Annotated[bool, typer.Option("--flip-x", help="The positions' x runs left.")] = False,
+    flip_y: Annotated[bool, typer.Option("--flip-y", help="The positions' y runs up.")] = False,
+    swap_xy: Annotated[
+        bool, typer.Option("--swap-xy", help="Exchange x and y, before any flip.")
+    ] = False,
+    flat: Annotated[
+        Path | None, typer.Option(metavar="IMAGE", help="A tile of an even sample.")
+    ] = None,
+    dark: Annotated[
+        Path | None, typer.Option(metavar="IMAGE", help="A tile taken with no light.")
+    ] = None,
+    estimate_flat: Annotated[
+        bool, typer.Option(help="With no flat field given, estimate one from the tiles.")
+    ] = True,
+) -> None:
+    """Register tiles, even out their shading and blend them into an OME-Zarr pyramid."""
+    from ..workflows import stitching
+
+    with progress_display() as display:
+        tasks = {}
+
+        def progress(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = display.add_task(step)
+            display.update(tasks[step], completed=done, total=total)
+
+        summary = stitching.stitch(
+            source,
+            out,
+            pixel_um=pixel_um,
+            flip_x=flip_x,
+            flip_y=flip_y,
+            swap_xy=swap_xy,
+            estimate_flat=estimate_flat,
+            flat=flat,
+            dark=dark,
+            progress=progress,
+        )
+    for warning in summary.warnings:
+        say(f"warning: {warning}")
+    say(summary.sentence)
+    say(f"Done: {out / 'report.html'}")
+
+
+@commands.command()
+def export(
+    run: RunArgument,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE.ome.tif", help="A new file.")],
+    pixel_um: PixelUm = None,
+) -> None:
+    """Write a run's mosaic as one tiled, pyramidal OME-TIFF."""
+    from ..workflows import exporting
+
+    with progress_bar("exporting") as progress:
+        exporting.export(run, out, pixel_um=pixel_um, progress=progress)
+    say(f"Done: {out}")

@@ -1,5 +1,6 @@
 """OME-Zarr 0.4 pyramids, unsharded, as QuPath, Fiji and napari open them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,44 +30,53 @@ def create_pyramid(
     width: int,
     origin_um: tuple[float, float],
     sample: Sample,
+    display_tops: Sequence[float] | None = None,
 ) -> list[Any]:
-    """Creates empty (channel, z, y, x) levels, halving until one chunk holds the image."""
+    """Creates empty (t, c, z, y, x) levels, halving until one chunk holds the image.
+
+    Returns them with our own axes, (z, channel, y, x).
+    """
     levels, datasets = [], []
-    pixel_um = format.require_pixel_um()
+    pixel_um = format.pixel_um or 1.0
     while not levels or max(levels[-1].shape[2:]) > CHUNK_PX:
         factor = 2 ** len(levels)
         metadata = {
             "shape": [
+                1,
                 len(format.channels),
                 format.planes,
                 -(-height // factor),
                 -(-width // factor),
             ],
-            "chunks": [1, 1, CHUNK_PX, CHUNK_PX],
+            "chunks": [1, 1, 1, CHUNK_PX, CHUNK_PX],
             "dtype": np.dtype(format.dtype).str,
             "compressor": {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
             "dimension_separator": "/",
             "fill_value": 0,
         }
-        scale = [1, format.z_step_um or 1, pixel_um * factor, pixel_um * factor]
+        scale = [1, 1, format.z_step_um or 1, pixel_um * factor, pixel_um * factor]
         transforms = [
             {"type": "scale", "scale": scale},
-            {"type": "translation", "translation": [0, 0, origin_um[1], origin_um[0]]},
+            {"type": "translation", "translation": [0, 0, 0, origin_um[1], origin_um[0]]},
         ]
         datasets.append({"path": str(len(levels)), "coordinateTransformations": transforms})
         spec = _spec(path / str(len(levels))) | {"context": {"file_io_sync": False}}
-        levels.append(ts.open(spec | {"metadata": metadata}, create=True).result())
-    axes = [{"name": "c", "type": "channel"}]
-    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
-    top = format.full_scale or 255
+        array = ts.open(spec | {"metadata": metadata}, create=True).result()
+        levels.append(array[0].transpose([1, 0, 2, 3]))
+    unit = {"unit": "micrometer"} if format.pixel_um else {}
+    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", **unit} for name in "zyx"]
+    dtype = np.dtype(format.dtype)
+    top = format.full_scale or (np.iinfo(dtype).max if dtype.kind in "ui" else 1.0)
+    ends = [top] * len(format.channels) if display_tops is None else display_tops
     channels = [
         {
             "label": name,
             "color": bytes(colour).hex().upper(),
             "active": True,
-            "window": {"min": 0, "max": top, "start": 0, "end": top},
+            "window": {"min": 0, "max": max(top, end), "start": 0, "end": end},
         }
-        for name, colour in zip(format.channels, channel_colours(format), strict=True)
+        for name, colour, end in zip(format.channels, channel_colours(format), ends, strict=True)
     ]
     name = f"{sample.id} (SIMULATED)".strip() if format.simulated else sample.id
     pixel_format = format.model_dump(include=set(PixelFormat.model_fields))
@@ -75,8 +85,8 @@ def create_pyramid(
         path / ".zattrs",
         {
             "multiscales": [{"version": "0.4", "name": name, "axes": axes, "datasets": datasets}],
-            "omero": {"channels": channels},
-            _OURS: {"format": pixel_format, "sample": sample},
+            "omero": {"channels": channels, "rdefs": {"model": "color"}},
+            _OURS: {"format_version": 1, "format": pixel_format, "sample": sample},
         },
     )
     return levels
@@ -108,7 +118,10 @@ def open_ome_zarr(path: Path) -> Image:
         "pixel_um": square_pixel_um(size_um.get("X"), size_um.get("Y")),
         "z_step_um": size_um.get("Z") if full.planes > 1 else None,
     }
-    format = PixelFormat(**stated | attributes.get(_OURS, {}).get("format", {}))
+    ours = attributes.get(_OURS, {})
+    if ours.get("format_version", 1) > 1:
+        raise InputError(f"{path} was written by a newer optibiopsy; upgrade to read it")
+    format = PixelFormat(**stated | ours.get("format", {}))
     levels = [_level(path, *pair) for pair in zip(arrays, layouts, strict=True)]
     return Image(str(path), format, levels, (origin_um.get("X", 0.0), origin_um.get("Y", 0.0)))
 

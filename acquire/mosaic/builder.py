@@ -1,44 +1,136 @@
-"""A run's mosaic, grown tile by tile at the stage positions."""
+"""A run's mosaic: a draft that grows during the scan, and the final one after it."""
 
-import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..images.image import block_mean
+from ..corrections import ESTIMATE_FLAT_KEY
+from ..files import write_json
 from ..images.ome_zarr import create_pyramid
-from ..store import Placement, Run, write_tile_table
-from ..tile import Tile, turn
+from ..images.picture import display_limits
+from ..quality import is_transmitted
+from ..store import Run
+from ..tile import Tile
+from .fuse import fuse
+from .layout import WHOLE_WITHIN_PX, Corners, Layout, extent, whole_px
+from .measurements import Measurements
+from .orientation import Orientation
+from .pyramid import paste, replacing_folder
+from .shading import Shading, estimate_shading
+from .solve import Solution, solve
+from .source import TileSource
+from .summary import SUMMARY, MosaicSummary, summarise, write_tables
+
+Progress = Callable[[str, int, int], None]
+"""Takes the step's name, how much of it is done, and its total."""
 
 
 class MosaicBuilder:
-    """Starts afresh: the mosaic is derived, so a resumed run adds its stored tiles again."""
+    """The mosaic is derived, so each builder starts afresh from the stored tiles.
 
-    def __init__(self, run: Run) -> None:
-        self._run, format = run, run.format
-        sites, pixel_um = run.manifest.sites, format.require_pixel_um()
-        corners = np.array([turn(s.x_um, s.y_um, -format.rotation_deg) for s in sites])
-        origin = corners.min(axis=0)
-        self._corners = np.rint((corners - origin) / pixel_um).astype(int)
-        width, height = (
-            self._corners.max(axis=0) + np.array([format.width, format.height])
-        ).tolist()
-        shutil.rmtree(run.mosaic_path, ignore_errors=True)
-        self._levels = create_pyramid(
-            run.mosaic_path, format, height, width, tuple(origin.tolist()), run.manifest.sample
-        )
+    With `live`, `add` shows each tile in a draft pyramid at once. A finished run's mosaic is left
+    alone until `finish` has a whole new one. `finish` needs no `add` before it.
+    """
+
+    def __init__(self, run: Run, live: bool = True) -> None:
+        self._run, self._source = run, TileSource(run)
+        layout = Layout(run.manifest.sites, run.format)
+        self._measured = Measurements(run, layout, self._source)
+        self._draft_layout, self._draft = layout, None
+        if live and (run.manifest.status == "running" or not run.mosaic_path.exists()):
+            (run.path / SUMMARY).unlink(missing_ok=True)
+            with replacing_folder(run.mosaic_path) as empty:
+                empty.mkdir()
+            self._draft = self._create(run.mosaic_path, layout.origin_px, layout.shape)
 
     def add(self, tile: Tile) -> None:
-        x, y = self._corners[tile.number].tolist()
-        right, bottom = x + tile.format.width, y + tile.format.height
-        self._levels[0][:, :, y:bottom, x:right] = tile.pixels.swapaxes(0, 1)
-        for finer, level in zip(self._levels, self._levels[1:], strict=False):
-            x, y, right, bottom = x // 2, y // 2, -(-right // 2), -(-bottom // 2)
-            rows = slice(2 * y, min(2 * bottom, finer.shape[2]))
-            columns = slice(2 * x, min(2 * right, finer.shape[3]))
-            halved = block_mean(finer[:, :, rows, columns].read().result(), 2)
-            level[:, :, y:bottom, x:right] = np.rint(halved).astype(tile.pixels.dtype)
+        """Tiles may come in any order, and again after a retake."""
+        if tile.number not in self._measured.layout.planned:
+            self._run.reload()
+            self._follow_sites()
+        self._measured.admit(tile.record)
+        pixels = self._source.get(tile.number, tile.pixels)
+        if self._draft and tile.number in self._draft_layout.planned:
+            y, x = whole_px(self._draft_layout.planned[tile.number]).tolist()
+            paste(self._draft, y, x, pixels)
+        self._measured.measure(tile.number)
 
-    def finish(self) -> None:
-        """Writes the tiles' final places to tiles.csv."""
-        places = {tile: Placement(x, y) for tile, (x, y) in enumerate(self._corners.tolist())}
-        write_tile_table(self._run, places)
+    def _register(self, progress: Progress) -> Orientation | None:
+        """Measures every stored tile not yet added. Returns a change that the positions need."""
+        self._follow_sites()
+        for number, record in self._run.records().items():
+            if repr(self._measured.records.get(number)) != repr(record):  # NaN equals nothing
+                self._measured.admit(record)
+        self._measured.measure_rest(partial(progress, "registering"))
+        return self._measured.misorientation()
+
+    def finish(
+        self,
+        progress: Progress = lambda step, done, total: None,
+        on_misorientation: Callable[[Orientation], None] | None = None,
+    ) -> MosaicSummary:
+        """Writes the final pyramid, tiles.csv, overlaps.csv and mosaic.json."""
+        if (change := self._register(progress)) and on_misorientation:
+            on_misorientation(change)
+        run, layout, stored = self._run, self._measured.layout, sorted(self._measured.records)
+        stage = layout.planned | self._measured.stage()
+        solution = solve(stage, self._measured.overlaps, int(layout.size.max()))
+        origin, corners = _anchored(solution, layout, stored)
+        _, shape = extent([np.zeros(2), *map(whole_px, corners.values())], run.format)
+        shading = self._shading()
+        with replacing_folder(run.mosaic_path) as folder:
+            levels = self._create(folder, layout.origin_px + origin, shape)
+            placed = {number: corners[number] for number in stored}
+            fuse(levels, self._source, run.format, placed, shading, partial(progress, "blending"))
+        self._draft = None
+        write_tables(run, self._measured, solution, corners)
+        summary = summarise(self._measured, solution, change).replace(
+            simulated=run.format.simulated,
+            height_px=shape[0],
+            width_px=shape[1],
+            **self._source.calibrations() | ({"flat_field": "estimated"} if shading else {}),
+        )
+        write_json(run.path / SUMMARY, summary)
+        return summary
+
+    def _follow_sites(self) -> None:
+        sites = self._run.manifest.sites
+        if sites != self._measured.layout.sites:
+            self._measured.use(Layout(sites, self._run.format))
+
+    def _create(self, path: Path, origin_px: np.ndarray, shape: tuple[int, int]) -> list[Any]:
+        format, tops = self._run.format, None
+        y_um, x_um = np.round(origin_px * (format.pixel_um or 1.0), 9).tolist()
+        if cells := [each[0] for each in self._measured.thumbnails.values()]:
+            # Thumbnails are means, so the brightest details lie well above them.
+            headroom = 1.0 if is_transmitted(format) else 1.5
+            tops = (headroom * display_limits(np.hstack(cells)[None], format)).tolist()
+        return create_pyramid(path, format, *shape, (x_um, y_um), self._run.manifest.sample, tops)
+
+    def _shading(self) -> Shading | None:
+        format, measured = self._run.format, self._measured
+        wanted = self._run.manifest.calibrations.get(ESTIMATE_FLAT_KEY, True)
+        if not wanted or self._source.fields.flat is not None:
+            return None
+        return estimate_shading(
+            [measured.thumbnails[number] for number in sorted(measured.thumbnails)],
+            [each.samples for each in measured.overlaps.values() if each.samples],
+            (format.height, format.width),
+            is_transmitted(format),
+        )
+
+
+def _anchored(solution: Solution, layout: Layout, stored: list[int]) -> tuple[np.ndarray, Corners]:
+    """The mosaic's origin, chosen to spare the most tiles interpolation, and corners from there."""
+    corners = solution.corners
+    leading = list(solution.fragments) or [n for n in stored if n in layout.overlapping]
+    leading = leading or list(corners)[:1]
+    turns = np.exp(2j * np.pi * np.array([corners[number] for number in leading]))
+    phase = np.angle(turns.sum(axis=0)) / (2 * np.pi)
+    first = np.min(list(corners.values()), axis=0)
+    origin = np.floor(first - phase + WHOLE_WITHIN_PX) + phase
+    moved = {number: np.maximum(corner - origin, 0) for number, corner in corners.items()}
+    return origin, {n: at if n in layout.overlapping else whole_px(at) for n, at in moved.items()}

@@ -30,4 +30,6 @@ class Manifest(Spec):
     """Tiles of the region that were left out on purpose."""
     problems: dict[str, str] = {}  # noqa: RUF012
     """Derived results (the mosaic, an analysis) that could not be made, and why."""
+    route: dict[str, Any] = {}  # noqa: RUF012
+    """What tissue finding, focusing, sampling and second looks decided."""
     sites: tuple[Site, ...] = ()

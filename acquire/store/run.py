@@ -12,6 +12,7 @@ from ..errors import InputError, StoreError
 from ..files import UNFINISHED, make_folder, read_json, write_json
 from ..locks import exclusive
 from ..tile import Tile, TileFormat, TileRecord
+from .imported import IMPORTED, ImportedTiles
 from .manifest import Manifest
 from .segment import Segment
 
@@ -27,7 +28,14 @@ class Run:
         if not self.is_run(self.path):
             raise InputError(f"{path} is not a run: it has no run.json")
         self.manifest = self._read_manifest()
-        self.segments = [Segment(self.path / "tiles.h5")]
+        self.segments: list[Segment] = []
+        self.files: dict[int, str] = {}
+        """Each imported tile's file, as its table named it."""
+        if (self.path / IMPORTED).exists():
+            self.segments.append(imported := ImportedTiles.load(self.path / IMPORTED))
+            self.files = dict(enumerate(imported.names))
+        else:
+            self.segments.append(Segment(self.path / "tiles.h5"))
         self._indexed = [0]
         self._slots: dict[int, tuple[Segment, int]] = {}
         self._lock = threading.Lock()

@@ -25,18 +25,20 @@ def write_tile_table(run: Run, placements: Mapping[int, Placement]) -> None:
     missing |= dict.fromkeys(run.manifest.failed_tiles, "failed")
     for site in run.manifest.sites:
         record, placed = records.get(site.tile), placements.get(site.tile)
+        place = (record or site) if run.format.pixel_um else None
         rows.append(
             {
                 "tile": site.tile,
                 "row": site.row,
                 "column": site.column,
                 "status": "acquired" if record else missing.get(site.tile, "pending"),
-                "x_um": (record or site).x_um,
-                "y_um": (record or site).y_um,
+                "x_um": place and place.x_um,
+                "y_um": place and place.y_um,
                 "z_um": record and record.z_um,
                 "x_px": placed and placed.x_px,
                 "y_px": placed and placed.y_px,
-                "file": None,
+                "file": run.files.get(site.tile),
+                "region": site.region,
                 "dose_mj": record and record.dose_mj,
                 "attempts": record and record.attempts,
                 "flaws": record and Flaw.words(record.flaws),

@@ -1,0 +1,28 @@
+"""Running the mosaic's steps on all cores, with only a few results in hand at a time."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+Progress = Callable[[int, int], None]
+_MOST_THREADS = 8
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    threads = min(_MOST_THREADS, os.cpu_count() or 1)
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads, "mosaic")
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

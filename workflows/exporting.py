@@ -1,0 +1,37 @@
+"""Exporting a mosaic as one OME-TIFF file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..acquire.errors import InputError
+from ..acquire.files import make_folder, read_json
+from ..acquire.images import open_image
+from ..acquire.images.ome_tiff import write_ome_tiff
+from ..acquire.plan import Sample
+from ..acquire.store import Manifest, Run
+
+_ENDINGS = (".tif", ".tiff", ".btf", ".tf8")
+
+
+def export(
+    source: Path | str,
+    out: Path | str,
+    *,
+    pixel_um: float | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> None:
+    """Writes a run's mosaic, or any image, as a new tiled, pyramidal BigTIFF OME-TIFF."""
+    source, out, sample = Path(source), Path(out), Sample()
+    if out.suffix.lower() not in _ENDINGS:
+        raise InputError(f"{out}: the exported file's name must end in .ome.tif")
+    if out.exists():
+        raise InputError(f"{out} already exists; choose another --out, or remove it first")
+    if Run.is_run(source):
+        # The tiles are not needed, so a run whose imported files have gone can still be exported.
+        sample = Manifest.parse(read_json(source / "run.json"), str(source / "run.json")).sample
+        if not ((source / "mosaic.json").exists() and (source / "mosaic.ome.zarr").exists()):
+            raise InputError(f"{source} has no finished mosaic; run: optibiopsy rebuild {source}")
+        source = source / "mosaic.ome.zarr"
+    with open_image(source, pixel_um) as image:
+        make_folder(out.parent)
+        write_ome_tiff(out, image, sample, pyramid=True, progress=progress)
