@@ -78,7 +78,7 @@ def _regions(
     if removed is not None:  # a vessel whose wall is gone has no portal zone
         labels = numbered(vessels)
         vessels = vessels & ~np.isin(labels, np.unique(labels[removed]), kind="table")
-    zone = grow(vessels, settings.portal_um / found.cell_um)
+    zone = grow(vessels, settings.portal_um / found.cell_um + 0.5)
     portal, rest = whole.runs.within(zone, found.cell_px), whole.runs.within(~zone, found.cell_px)
 
     def parents(part: Runs) -> np.ndarray:

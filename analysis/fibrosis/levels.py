@@ -13,6 +13,7 @@ from .settings import FibrosisSettings
 _BINS = 1024
 _MIN_CELL_PX = 4
 _MIN_STRING_PX = 4
+_SPREAD_PER_SIGMA = 1.1
 _GLASS_BELOW = 0.5
 _CLEARLY_TWO_CLASSES = 0.92
 
@@ -96,8 +97,12 @@ class Thresholder:
         level = otsu(shg)[0]
         faint, background = np.percentile(shg[shg <= level], [5, 50])
         white = math.sqrt(np.percentile(noise, 25)) * float(self.taps @ self.taps)
-        sigma = max(white, (background - faint) / 1.5)
-        return float(max(level, background + self.settings.noise_sigmas * sigma))
+        sigmas = self.settings.noise_sigmas
+        level = max(level, background + sigmas * white)
+        # Shading and smeared noise are not white. What barely rises above them is part of them.
+        uneven = background + sigmas * (background - faint) / _SPREAD_PER_SIGMA
+        above = shg[shg > level]
+        return float(level if len(above) and np.median(above) > uneven else max(level, uneven))
 
 
 def _tissue_level(means: np.ndarray, noise: np.ndarray, dark: float) -> float:

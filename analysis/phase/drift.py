@@ -22,9 +22,14 @@ _SOME_GAIN, _CLEAR_GAIN = 1.2, 4.0
 _SMALLEST_SHIFT = 0.05
 _WEAK_MISFIT = 0.05
 _MIMICS = 1.8
+_CLEAR_OF_NOISE = 100.0
+_ALIKE, _ALL_DIRECTIONS = 0.1, 0.5
+# Sums of (before, after, in focus) that should vanish.
+_EACH_ALONE = np.array([[1, 0, -1], [0, 1, -1]])
+_TOGETHER = np.array([[1, 1, -2]])
 _VANISHES_BELOW = 0.2
 _TAPER_SHARE = 0.15
-_REFINEMENTS = 6
+_REFINEMENTS, _SETTLED_BLOCKS = 6, 0.01
 
 
 def find_drift(
@@ -66,20 +71,44 @@ def _pair_drift(trio: np.ndarray, scale: float, spread: float, reach: float) -> 
     window = np.outer(*(_taper(size) for size in shape))
     fy, fx = np.broadcast_arrays(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1]))
     fineness = np.hypot(fy, fx) * scale
-    weight = fineness * np.exp(-8 * fineness**2)  # neither shading nor fine detail
-    spectra = weight * fft.rfft2((trio - trio.mean(axis=(1, 2), keepdims=True)) * window)
+    spectra = np.asarray(fft.rfft2((trio - trio.mean(axis=(1, 2), keepdims=True)) * window))
+    weight = _band_above_noise(np.abs(spectra[0] - spectra[1]) ** 2, fineness)
+    spectra = spectra * weight
     cone = 2 * math.pi * spread * np.hypot(fy, fx) + 1e-9
     spectra[2] *= np.cos(math.pi * fineness**2) * 2 * special.j1(cone) / cone
     reach = min(math.ceil(reach), _MAX_SEARCH_BLOCKS, min(shape) // 5)
-    start = _search(spectra, shape, reach)
+    alone, together = _search(spectra, shape, reach)
     band = weight > 0.05 * weight.max()
     spectra, frequencies = spectra[:, band], 2 * math.pi * np.stack([fy[band], fx[band]])
-    shifts = _refine(spectra, frequencies, start)
-    moved = _moved(spectra, frequencies, shifts)
-    if not _is_evident(spectra, moved, fineness[band] ** 2, np.hypot(*shifts.T).max() / scale):
+    alone = _refine(spectra, frequencies, alone, _EACH_ALONE)
+    shifts, blur = _refine(spectra, frequencies, together, _TOGETHER), fineness[band] ** 2
+    matched, moved = (_moved(spectra, frequencies, each) for each in (alone, shifts))
+    # Where the planes look alike, their sum says too little about a steady drift.
+    if max(_energy(plane - matched[2]) for plane in matched[:2]) < _ALIKE * _energy(
+        matched[2]
+    ) and (
+        _is_no_relief(matched[2], frequencies)
+        or _SOME_GAIN * _misfit(matched, blur) < _misfit(moved, blur)
+    ):
+        return alone * (np.abs(alone).max() > _SMALLEST_SHIFT * scale)
+    if not _is_evident(spectra, moved, blur, np.hypot(*shifts.T).max() / scale):
         return np.zeros((2, 2))
     vanishes = _energy(spectra[2]) < _VANISHES_BELOW * _energy(spectra[0])
     return shifts - shifts.mean(axis=0) if vanishes else shifts
+
+
+def _band_above_noise(power: np.ndarray, fineness: np.ndarray) -> np.ndarray:
+    """Weights that pass neither shading nor fine detail, moved coarser for a smooth object."""
+    noise = np.median(power[fineness > 0.7 * fineness.max()])
+    weights = [fineness * np.exp(-8 * (fineness * coarser) ** 2) for coarser in (1, 2, 4)]
+    clear = (w for w in weights if np.average(power, weights=w**2) > _CLEAR_OF_NOISE * noise)
+    return next(clear, weights[-1])
+
+
+def _is_no_relief(focus: np.ndarray, frequencies: np.ndarray) -> bool:
+    """Whether it has detail in all directions, as DIC has not."""
+    least, most = np.linalg.eigvalsh((frequencies * np.abs(focus) ** 2) @ frequencies.T)
+    return bool(least > _ALL_DIRECTIONS * most)
 
 
 def _is_evident(still: np.ndarray, moved: np.ndarray, blur: np.ndarray, size: float) -> bool:
@@ -121,7 +150,7 @@ def _misfit(spectra: np.ndarray, blur: np.ndarray) -> float:
 
 
 def _search(spectra: np.ndarray, shape: tuple[int, ...], reach: int) -> np.ndarray:
-    """The best of all pairs of whole shifts. The misfit is a sum of three correlations."""
+    """The best whole shifts for each plane alone, and of all pairs for their sum."""
     between, first, second = (
         np.asarray(fft.irfft2(spectra[a] * spectra[b].conj(), shape))
         for a, b in ((0, 1), (0, 2), (1, 2))
@@ -131,17 +160,21 @@ def _search(spectra: np.ndarray, shape: tuple[int, ...], reach: int) -> np.ndarr
     # A phase object may vanish in focus. Then only the difference is known: take the least shifts.
     size = y**2 + x**2
     cost += 1e-4 * np.ptp(cost) * (size[:, None] + size)
-    best = list(np.unravel_index(cost.argmin(), cost.shape))
-    return np.stack([y[best], x[best]], axis=1).astype(float)
+    best = [(first[y, x].argmax(), second[y, x].argmax()), divmod(cost.argmin(), len(cost))]
+    return np.stack([y, x], axis=1)[np.array(best)].astype(float)
 
 
-def _refine(spectra: np.ndarray, frequencies: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def _refine(
+    spectra: np.ndarray, frequencies: np.ndarray, shifts: np.ndarray, sums: np.ndarray
+) -> np.ndarray:
     """Gauss-Newton steps."""
     for _ in range(_REFINEMENTS):
         moved = _moved(spectra, frequencies, shifts)
-        slopes = (1j * moved[:2, None] * frequencies).reshape(4, -1)
-        step = _fit(slopes, 2 * moved[2] - moved[0] - moved[1], rcond=0.02)[0]
+        slopes = 1j * sums.T[:2, None, :, None] * (moved[:2, None] * frequencies)[:, :, None]
+        step = _fit(slopes.reshape(4, -1), -(sums @ moved).ravel(), rcond=0.02)[0]
         shifts = shifts + np.clip(step, -1, 1).reshape(2, 2)
+        if np.abs(step).max() < _SETTLED_BLOCKS:
+            break
     return shifts
 
 

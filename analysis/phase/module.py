@@ -101,8 +101,9 @@ class Phase(Analysis[PhaseSettings]):
         for name, table in (("histograms", bins), ("objects", objects), ("tiles", tiles)):
             if table:
                 write_table(out / f"{name}.csv", (row | stamp for row in table))
+        used = {"dz_um": self._retriever.dz_um, "wavelength_nm": self.settings.wavelength_nm}
         return Findings(
-            summary=_summary(list(results.values())) | {"dz_um": self._retriever.dz_um},
+            summary=_summary(list(results.values())) | used,
             pictures={"maps.png": "Phase and scattering", "histograms.png": "Their histograms"},
             tables={"Objects": objects[:_MAX_SHOWN_OBJECTS]},
             notes=self._notes(),

@@ -114,6 +114,13 @@ class Retriever:
 
 
 def _objects(phase: np.ndarray, share: float) -> np.ndarray:
-    labels = np.empty(phase.shape, np.int32)
-    ndimage.label(ndimage.binary_fill_holes(phase > share * phase.max()), output=labels)
-    return (np.bincount(labels.ravel()) >= _MIN_OBJECT_PX)[labels] & (labels > 0)
+    """What reaches `share` of the highest phase, out to where it falls to `share` of its own."""
+    labels, mask = np.empty(phase.shape, np.int32), np.zeros(phase.shape, bool)
+    highest = phase.max()
+    ndimage.label(phase > share * highest / 3, output=labels)
+    for number, box in enumerate(ndimage.find_objects(labels), 1):
+        values = np.where(labels[box] == number, phase[box], 0)
+        if values.max() > share * highest:
+            mask[box] |= ndimage.binary_fill_holes(values > share * values.max())
+    ndimage.label(mask, output=labels)
+    return mask & (np.bincount(labels.ravel()) >= _MIN_OBJECT_PX)[labels]

@@ -40,7 +40,7 @@ class PhaseSettings(Spec):
     mask: str | None = None
     """Where to average: `objects`, or an image that is non-zero there. Left out, everywhere."""
     object_share: float = Field(default=0.15, gt=0, lt=1)
-    """`objects` are what rises above this share of the highest phase."""
+    """An object reaches this share of the highest phase, and ends at this share of its own."""
     reference: Literal["mean", "background"] | None = None
     """What phase is measured from. Left out, the background for `objects`, else the mean."""
     window_um: PositiveFloat = 1.0

@@ -1,7 +1,7 @@
 """The lung paper's network for scattering maps or DIC images: six convolutions, three dense layers.
 
-The paper gives the first kernel and every layer's width. The other kernels, the pooling and the
-momentum are our choices.
+The paper gives the first kernel and every layer's width. The other kernels, the pooling, the
+momentum and the limit on the gradient are our choices.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from .base import Architecture, Geometry, Network
 
 _PIECE_PX, _WINDOW_PX = 574, 512
 _MIN_PIECE_PX = 143
+_MAX_GRADIENT = 2.0
 _RATE, _DECAY, _DECAY_STEPS = 0.01, 0.01, 40_000
 # Outputs, kernel, stride, padding, and whether pooling follows.
 _CONVOLUTIONS = (
@@ -31,8 +32,8 @@ _CONVOLUTIONS = (
 class ScatteringNetwork(Network):
     def __init__(self, channels: int, classes: int, window_px: int) -> None:
         super().__init__()
-        # µs, µs′ and g differ a hundredfold, so each is standardised by the training set's own.
-        layers: list[nn.Module] = [nn.BatchNorm2d(channels, eps=1e-8, momentum=None, affine=False)]
+        # µs, µs′ and g differ by orders of magnitude, so each is standardised by the training set's own.
+        layers: list[nn.Module] = [nn.BatchNorm2d(channels, eps=1e-14, momentum=None, affine=False)]
         side = window_px
         for outputs, kernel, stride, padding, pooled in _CONVOLUTIONS:
             layers += [nn.Conv2d(channels, outputs, kernel, stride, padding), nn.ReLU(inplace=True)]
@@ -64,12 +65,14 @@ def _geometry(side_px: int) -> Geometry:
 
 def _optimiser(parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
     """The rate falls a hundredfold over the paper's 40,000 steps."""
-    optimiser, steps = torch.optim.SGD(parameters, _RATE, momentum=0.9), itertools.count()
+    weights = list(parameters)
+    optimiser, steps = torch.optim.SGD(weights, _RATE, momentum=0.9), itertools.count()
 
-    def decay(*_: object) -> None:
+    def before_step(*_: object) -> None:
+        nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT)  # without it, raw DIC can diverge
         optimiser.param_groups[0]["lr"] = _RATE * _DECAY ** (next(steps) / _DECAY_STEPS)
 
-    optimiser.register_step_pre_hook(decay)
+    optimiser.register_step_pre_hook(before_step)
     return optimiser
 
 
