@@ -102,7 +102,8 @@ class Image:
 
     def reduced(self, longest_px: int) -> tuple[Pixels, float]:
         """The whole image as float32 block means, at most `longest_px` long, and its downsample."""
-        level = self.level_for(max(self.height, self.width) / longest_px)
+        least = max(self.height, self.width) / longest_px
+        level = self.level_for(2 ** math.ceil(math.log2(least)))
         source = self.levels[level]
         step = math.ceil(max(source.height, source.width) / longest_px)
         size = -(-source.height // step), -(-source.width // step)
@@ -139,13 +140,16 @@ def block_mean(pixels: np.ndarray, step: int) -> np.ndarray:
     if height % step or width % step:
         margins = [(0, 0)] * (pixels.ndim - 2) + [(0, -height % step), (0, -width % step)]
         pixels = np.pad(pixels, margins, mode="edge")
-    rows = pixels[..., ::step, :].astype(np.float32)
-    for offset in range(1, step):
+    if step == 1:
+        return pixels.astype(np.float32)
+    rows = np.add(pixels[..., ::step, :], pixels[..., 1::step, :], dtype=np.float32)
+    for offset in range(2, step):
         rows += pixels[..., offset::step, :]
-    blocks = rows[..., ::step].copy()
-    for offset in range(1, step):
+    blocks = rows[..., ::step] + rows[..., 1::step]
+    for offset in range(2, step):
         blocks += rows[..., offset::step]
-    return blocks / step**2
+    blocks /= step**2
+    return blocks
 
 
 def _clip(start: int, length: int, size: int) -> slice:

@@ -87,3 +87,13 @@ def without_alpha(pixels: Pixels) -> Pixels:
     if alpha.min() == top:
         return colour
     return np.rint(top - (top - colour) * (alpha / np.float32(top))).astype(pixels.dtype)
+
+
+def pieces_of(span: slice, size: int) -> list[tuple[int, slice, slice]]:
+    """Each piece that `span` touches: its number, and the common part within it and the span."""
+    parts = []
+    for number in range(span.start // size, -(-span.stop // size)):
+        start, stop = max(span.start, number * size), min(span.stop, (number + 1) * size)
+        inside = slice(start - number * size, stop - number * size)
+        parts.append((number, inside, slice(start - span.start, stop - span.start)))
+    return parts

@@ -5,22 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorstore as ts
 
 from ..errors import InputError
 from ..files import read_json, write_json
 from ..plan import Sample
 from ..tile import RGB, PixelFormat
+from .chunks import CHUNK_PX, ChunkedArray
 from .image import Image, Level, require_size
 from .layout import Layout, channel_names, length_um, square_pixel_um
 from .picture import channel_colours
 
-CHUNK_PX = 512
 _OURS = "optibiopsy"
-
-
-def _spec(path: Path, driver: str = "zarr") -> dict[str, Any]:
-    return {"driver": driver, "kvstore": {"driver": "file", "path": str(path.absolute())}}
 
 
 def create_pyramid(
@@ -31,38 +26,20 @@ def create_pyramid(
     origin_um: tuple[float, float],
     sample: Sample,
     display_tops: Sequence[float] | None = None,
-) -> list[Any]:
-    """Creates empty (t, c, z, y, x) levels, halving until one chunk holds the image.
-
-    Returns them with our own axes, (z, channel, y, x).
-    """
+) -> list[ChunkedArray]:
+    """Creates empty (t, c, z, y, x) levels, halving until one chunk holds the image."""
     levels, datasets = [], []
     pixel_um = format.pixel_um or 1.0
-    while not levels or max(levels[-1].shape[2:]) > CHUNK_PX:
+    while not levels or max(levels[-1].height, levels[-1].width) > CHUNK_PX:
         factor = 2 ** len(levels)
-        metadata = {
-            "shape": [
-                1,
-                len(format.channels),
-                format.planes,
-                -(-height // factor),
-                -(-width // factor),
-            ],
-            "chunks": [1, 1, 1, CHUNK_PX, CHUNK_PX],
-            "dtype": np.dtype(format.dtype).str,
-            "compressor": {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
-            "dimension_separator": "/",
-            "fill_value": 0,
-        }
+        shape = format.planes, len(format.channels), -(-height // factor), -(-width // factor)
         scale = [1, 1, format.z_step_um or 1, pixel_um * factor, pixel_um * factor]
         transforms = [
             {"type": "scale", "scale": scale},
             {"type": "translation", "translation": [0, 0, 0, origin_um[1], origin_um[0]]},
         ]
         datasets.append({"path": str(len(levels)), "coordinateTransformations": transforms})
-        spec = _spec(path / str(len(levels))) | {"context": {"file_io_sync": False}}
-        array = ts.open(spec | {"metadata": metadata}, create=True).result()
-        levels.append(array[0].transpose([1, 0, 2, 3]))
+        levels.append(ChunkedArray.create(path / str(len(levels)), shape, format.dtype))
     unit = {"unit": "micrometer"} if format.pixel_um else {}
     axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
     axes += [{"name": name, "type": "space", **unit} for name in "zyx"]
@@ -94,7 +71,7 @@ def create_pyramid(
 
 def open_ome_zarr(path: Path) -> Image:
     """Reads versions 0.1 to 0.5, from any writer. Of several images in one folder, the first."""
-    attributes, driver = _attributes(path)
+    attributes = _attributes(path)
     if "multiscales" not in attributes and "bioformats2raw.layout" in attributes:
         return open_ome_zarr(path / "0")
     if "multiscales" not in attributes:
@@ -105,15 +82,14 @@ def open_ome_zarr(path: Path) -> Image:
     folders = [path / dataset["path"] for dataset in scales["datasets"]]
     if not all(folder.resolve().is_relative_to(path.resolve()) for folder in folders):
         raise InputError(f"{path} lists a level outside its own folder")
-    arrays = [ts.open(_spec(folder, driver), read=True).result() for folder in folders]
-    layouts = [Layout(path, letters, array.shape) for array in arrays]
+    levels, layouts, dtypes = zip(*(_level(folder, letters) for folder in folders), strict=True)
     full = layouts[0]
     require_size(path, full.height, full.width, full.planes * full.channels)
     size_um, origin_um = _placement(scales, axes, letters)
     labels = [each.get("label") for each in attributes.get("omero", {}).get("channels", [])]
     stated = {
         "channels": _as_rgb(channel_names(labels, full.channels)),
-        "dtype": arrays[0].dtype.name,
+        "dtype": dtypes[0],
         "planes": full.planes,
         "pixel_um": square_pixel_um(size_um.get("X"), size_um.get("Y")),
         "z_step_um": size_um.get("Z") if full.planes > 1 else None,
@@ -122,14 +98,13 @@ def open_ome_zarr(path: Path) -> Image:
     if ours.get("format_version", 1) > 1:
         raise InputError(f"{path} was written by a newer optibiopsy; upgrade to read it")
     format = PixelFormat(**stated | ours.get("format", {}))
-    levels = [_level(path, *pair) for pair in zip(arrays, layouts, strict=True)]
     return Image(str(path), format, levels, (origin_um.get("X", 0.0), origin_um.get("Y", 0.0)))
 
 
-def _attributes(path: Path) -> tuple[dict[str, Any], str]:
+def _attributes(path: Path) -> dict[str, Any]:
     if (path / "zarr.json").is_file():
-        return read_json(path / "zarr.json").get("attributes", {}).get("ome", {}), "zarr3"
-    return read_json(path / ".zattrs") if (path / ".zattrs").is_file() else {}, "zarr"
+        return read_json(path / "zarr.json").get("attributes", {}).get("ome", {})
+    return read_json(path / ".zattrs") if (path / ".zattrs").is_file() else {}
 
 
 def _as_rgb(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -151,16 +126,28 @@ def _placement(
     return dict(zip(letters, sizes, strict=True)), dict(zip(letters, origins, strict=True))
 
 
-def _level(path: Path, array: Any, layout: Layout) -> Level:
+def _level(folder: Path, letters: str) -> tuple[Level, Layout, str]:
+    """With the name of its pixel type."""
+    metadata = read_json(folder / ".zarray") if (folder / ".zarray").exists() else None
+    if metadata and letters == "TCZYX" and ChunkedArray.can_open(metadata):
+        ours = ChunkedArray(folder, metadata)
+        return ours.level(), Layout(folder, letters, metadata["shape"]), ours.dtype.name
+
+    import zarr
+
+    array = zarr.open_array(folder, mode="r")
+    layout, dtype = Layout(folder, letters, array.shape), array.dtype.name
+
     def fetch(index: tuple) -> np.ndarray:
         try:
-            return array[index].read().result()
-        except ValueError as error:
-            raise InputError(f"{path} is damaged: {str(error).partition(' [')[0]}") from None
+            return np.asarray(array[index], dtype)
+        except Exception as error:  # each codec has errors of its own
+            raise InputError(f"{folder} is damaged: {error}") from None
 
-    return Level(
+    level = Level(
         layout.height,
         layout.width,
         lambda rows, columns: layout.arrange(fetch(layout.window(rows, columns))),
         lambda *place: fetch(layout.layer(*place)),
     )
+    return level, layout, dtype

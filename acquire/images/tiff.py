@@ -15,7 +15,7 @@ import tifffile
 from ..errors import InputError
 from ..tile import RGB, PixelFormat, Pixels
 from .image import Image, Level, require_size
-from .layout import Layout, channel_names, without_alpha
+from .layout import Layout, channel_names, pieces_of, without_alpha
 from .tiff_metadata import describe_tiff
 
 WHOLE_BELOW_BYTES = 64 << 20
@@ -159,21 +159,11 @@ class _Pieces:
         for page, sample, (row, in_y, out_y), (column, in_x, out_x) in product(
             range(len(self._pages)),
             range(separate),
-            _parts(rows, self._height),
-            _parts(columns, self._width),
+            pieces_of(rows, self._height),
+            pieces_of(columns, self._width),
         ):
             piece = self._piece(page, (sample * down + row) * across + column)
             if piece is not None:
                 out[page, sample, out_y, out_x] = piece[in_y, in_x]
         axes = zip(self._series.axes, self._series.shape, strict=True)
         return out.reshape([size.get(axis, length) for axis, length in axes])
-
-
-def _parts(span: slice, size: int) -> list[tuple[int, slice, slice]]:
-    """Each piece that `span` touches: its number, and the common part within it and the span."""
-    parts = []
-    for number in range(span.start // size, -(-span.stop // size)):
-        start, stop = max(span.start, number * size), min(span.stop, (number + 1) * size)
-        inside = slice(start - number * size, stop - number * size)
-        parts.append((number, inside, slice(start - span.start, stop - span.start)))
-    return parts

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..corrections import ESTIMATE_FLAT_KEY
 from ..files import write_json
+from ..images.chunks import ChunkedArray
 from ..images.ome_zarr import create_pyramid
 from ..images.picture import display_limits
 from ..quality import is_transmitted
@@ -101,7 +101,9 @@ class MosaicBuilder:
         if sites != self._measured.layout.sites:
             self._measured.use(Layout(sites, self._run.format))
 
-    def _create(self, path: Path, origin_px: np.ndarray, shape: tuple[int, int]) -> list[Any]:
+    def _create(
+        self, path: Path, origin_px: np.ndarray, shape: tuple[int, int]
+    ) -> list[ChunkedArray]:
         format, tops = self._run.format, None
         y_um, x_um = np.round(origin_px * (format.pixel_um or 1.0), 9).tolist()
         if cells := [each[0] for each in self._measured.thumbnails.values()]:

@@ -4,22 +4,20 @@ import contextlib
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from ..images.ome_zarr import CHUNK_PX
+from ..images.chunks import CHUNK_PX, ChunkedArray
 from ..tile import TileFormat
 from . import kernels
 from .layout import WHOLE_WITHIN_PX, Corners, whole_px
-from .pyramid import Index, UpperLevels, finish, halved, start_write, z_order
+from .pyramid import Index, UpperLevels, halved, write_plane, z_order
 from .shading import Shading
 from .source import TileSource
 from .workers import Progress, in_order
 
 _BLOCK_PX = 2 * CHUNK_PX
 _UNSEEN_WEIGHT = 1e-4
-_WRITES_IN_HAND = 8
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class _Piece:
 
 
 def fuse(
-    levels: list[Any],
+    levels: list[ChunkedArray],
     source: TileSource,
     format: TileFormat,
     corners: Corners,
@@ -65,7 +63,7 @@ def _feather(length: int, inset: int) -> np.ndarray:
 class _Blocks:
     def __init__(
         self,
-        levels: list[Any],
+        levels: list[ChunkedArray],
         source: TileSource,
         format: TileFormat,
         corners: Corners,
@@ -89,24 +87,21 @@ class _Blocks:
         """Writes the block to the two largest levels, and returns it as it is in the third."""
         origin = np.multiply(index, _BLOCK_PX)
         y, x = origin.tolist()
-        shape = tuple(np.minimum(self._levels[0].shape[2:] - origin, _BLOCK_PX).tolist())
+        full = self._levels[0]
+        shape = min(full.height - y, _BLOCK_PX), min(full.width - x, _BLOCK_PX)
         pieces = self._pieces(index, origin, shape)
         tiles = [self._source.get(piece.number) for piece in pieces]
         quarter = np.empty((*tiles[0].shape[:2], -(-shape[0] // 4), -(-shape[1] // 4)), np.float32)
-        block, writes = np.empty(shape, np.float32), []
+        block = np.empty(shape, np.float32)
         for z, c in np.ndindex(tiles[0].shape[:2]):
             block.fill(0)
             for piece, tile in zip(pieces, tiles, strict=True):
                 self._add(block, piece, tile[z, c], c)
             half = halved(block)
             quarter[z, c] = halved(half)
-            writes.append(start_write(self._levels[0], y, x, block, z, c))
-            writes += [
-                start_write(level, y // 2, x // 2, half, z, c) for level in self._levels[1:2]
-            ]
-            finish(writes[:-_WRITES_IN_HAND])
-            del writes[:-_WRITES_IN_HAND]
-        finish(writes)
+            write_plane(full, z, c, y, x, block)
+            for level in self._levels[1:2]:
+                write_plane(level, z, c, y // 2, x // 2, half)
         return quarter
 
     def _pieces(self, index: Index, origin: np.ndarray, shape: tuple[int, ...]) -> list[_Piece]:

@@ -1,21 +1,17 @@
 """Filling the levels of an OME-Zarr pyramid, and putting a new pyramid in an old one's place."""
 
 import shutil
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..errors import StoreError
 from ..files import UNFINISHED
-from ..images.ome_zarr import CHUNK_PX
+from ..images.chunks import CHUNK_PX, ChunkedArray, move
 from . import kernels
 
 Index = tuple[int, int]
-_SWAP_TRIES, _SWAP_PAUSE_S = 50, 0.1
 
 
 def halved(pixels: np.ndarray) -> np.ndarray:
@@ -27,42 +23,29 @@ def halved(pixels: np.ndarray) -> np.ndarray:
     return out
 
 
-def as_stored(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _as_stored(plane: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f":
-        return pixels.astype(dtype)
-    out, limits = np.empty(pixels.shape, dtype), np.iinfo(dtype)
-    # The largest float32 that the type holds; wider types would round theirs up.
-    high = (
-        np.float32(limits.max) if dtype.itemsize <= 2 else np.nextafter(np.float32(limits.max), 0)
-    )
-    for layer in np.ndindex(pixels.shape[:-2]):
-        kernels.round_into(out[layer], pixels[layer], np.float32(limits.min), high)
+        return plane
+    out, limits = np.empty(plane.shape, dtype), np.iinfo(dtype)
+    high = np.float32(limits.max)
+    if int(high) > limits.max:  # float32 rounds the limit of a wide type up
+        high = np.nextafter(high, np.float32(0))
+    kernels.round_into(out, plane, np.float32(limits.min), high)
     return out
 
 
-def start_write(level: Any, y: int, x: int, pixels: np.ndarray, *layer: int) -> Any:
-    """Begins to store float32 pixels, as far as the level reaches. Pass the result to `finish`."""
-    stored = as_stored(pixels, level.dtype.numpy_dtype)
-    stored = stored[..., : level.shape[2] - y, : level.shape[3] - x]
-    window = level[*layer, ..., y : y + stored.shape[-2], x : x + stored.shape[-1]]
-    return window.write(stored, can_reference_source_data_indefinitely=True)
+def write_plane(level: ChunkedArray, z: int, c: int, y: int, x: int, plane: np.ndarray) -> None:
+    """Stores float32 values as the level's own type."""
+    level.write_layer(z, c, y, x, _as_stored(plane, level.dtype))
 
 
-def finish(writes: Iterable[Any]) -> None:
-    try:
-        for write in writes:
-            write.result()
-    except ValueError as error:
-        raise StoreError(f"cannot write the mosaic: {str(error).partition(' [')[0]}") from None
-
-
-def paste(levels: list[Any], y: int, x: int, pixels: np.ndarray) -> None:
+def paste(levels: list[ChunkedArray], y: int, x: int, pixels: np.ndarray) -> None:
     """Puts one tile on top of whatever each level holds."""
-    writes, pixels = [], pixels.astype(np.float32, copy=False)
-    for number, level in enumerate(levels):
-        writes.append(start_write(level, y >> number, x >> number, pixels))
-        pixels = halved(pixels)
-    finish(writes)
+    for z, c in np.ndindex(pixels.shape[:2]):
+        plane = pixels[z, c].astype(np.float32, copy=False)
+        for number, level in enumerate(levels):
+            write_plane(level, z, c, y >> number, x >> number, plane)
+            plane = halved(plane)
 
 
 def z_order(index: Index) -> int:
@@ -73,7 +56,7 @@ def z_order(index: Index) -> int:
 class UpperLevels:
     """Builds the smaller levels from blocks that come in z order, holding one chunk of each."""
 
-    def __init__(self, levels: list[Any]) -> None:
+    def __init__(self, levels: list[ChunkedArray]) -> None:
         self._level, self._above = levels[0], UpperLevels(levels[1:]) if levels[1:] else None
         self._index: Index | None = None
         self._chunk = np.empty(0)
@@ -84,7 +67,10 @@ class UpperLevels:
             self._flush()
             self._index = index[0] // 2, index[1] // 2
             size = np.minimum(
-                np.subtract(self._level.shape[2:], np.multiply(self._index, CHUNK_PX)), CHUNK_PX
+                np.subtract(
+                    (self._level.height, self._level.width), np.multiply(self._index, CHUNK_PX)
+                ),
+                CHUNK_PX,
             )
             self._chunk = np.zeros((*quarter.shape[:2], *size), np.float32)
         y, x = (at % 2 * CHUNK_PX // 2 for at in index)
@@ -93,7 +79,8 @@ class UpperLevels:
     def _flush(self) -> None:
         if self._index is not None:
             y, x = (at * CHUNK_PX for at in self._index)
-            finish([start_write(self._level, y, x, self._chunk)])
+            for z, c in np.ndindex(self._chunk.shape[:2]):
+                write_plane(self._level, z, c, y, x, self._chunk[z, c])
             if self._above:
                 self._above.add(self._index, halved(self._chunk))
 
@@ -112,20 +99,8 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(left_over, ignore_errors=True)
         yield draft
         if path.exists():
-            _rename(path, old)
-        _rename(draft, path)
+            move(path, old)
+        move(draft, path)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _rename(source: Path, target: Path) -> None:
-    """Windows refuses for as long as a viewer is reading any chunk in the folder."""
-    for tries_left in reversed(range(_SWAP_TRIES)):
-        try:
-            source.rename(target)
-            return
-        except PermissionError:
-            if not tries_left:
-                raise
-            time.sleep(_SWAP_PAUSE_S)
