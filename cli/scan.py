@@ -1,7 +1,8 @@
 """Commands that acquire."""
 
 import contextlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 from ..acquire.errors import Fault
 from . import common
 from .common import confirm, say
+from .console import has_display, open_demo
 from .watch import pause_on_enter, watch
 
 commands = typer.Typer()
@@ -29,8 +31,12 @@ def demo(
     from ..workflows import demo
 
     options = demo.SIMULATOR.replace(specimen=specimen, specimen_pixel_um=specimen_pixel_um)
-    say("Starting the simulator. The first run also compiles its code.")
-    _scan(demo.PLAN, demo.RIG, out or demo.unused_folder(), simulator=options)
+    out = out or demo.unused_folder()
+    if not headless and has_display():
+        open_demo(demo.PLAN, demo.RIG, out, options)
+    else:
+        say("Starting the simulator. The first run also compiles its code.")
+        _scan(demo.PLAN, demo.RIG, out, simulator=options)
 
 
 @commands.command()
@@ -73,9 +79,15 @@ def queue(
     from ..workflows.queueing import scan_queue
 
     with watch(json) as show, _resumable():
-        runs = scan_queue(plans, rig, out, resume=resume, on_event=show)
+        runs = scan_queue(plans, rig, out, resume=resume, on_event=show, confirm=_ask_operator())
     for run, manifest in runs.items():
         _report(run, manifest)
+
+
+def _ask_operator() -> Callable[[str], bool] | None:
+    if not sys.stdin.isatty():
+        return None
+    return lambda request: typer.confirm(f"{request} Done?", default=True, err=True)
 
 
 @contextlib.contextmanager
@@ -92,10 +104,12 @@ def _scan(
 ) -> None:
     from ..workflows.scanning import prepare_scan, run_until_signalled
 
+    options["confirm"] = _ask_operator()
     with watch(json) as show, prepare_scan(plan, rig, out, on_event=show, **options) as job:
         if dry_run:
             return
-        pause_on_enter(job.control)
+        if not job.needs_operator:  # whose answers would be taken for a pause
+            pause_on_enter(job.control)
         with _resumable():
             manifest = run_until_signalled(job)
     _report(out, manifest)

@@ -12,8 +12,9 @@ PLAN = Plan.model_validate(
     {
         "modality": "multiphoton",
         "sample": {"id": "demo colon"},
-        "region": {"x_um": 0, "y_um": 0, "rows": 4, "columns": 5, "overlap": 0.1},
+        "region": {"x_um": 100, "y_um": 200, "rows": 3, "columns": 4, "overlap": 0.1},
         "settings": {"pixels": 512, "dwell_us": 2, "power_mw": 30},
+        "analyses": [{"module": "classify", "model": "colon-multiphoton-sim"}],
     }
 )
 

@@ -18,7 +18,7 @@ from .resuming import earlier_doses
 
 MAX_TILE_BYTES = 4 << 30
 _DISK_MARGIN_BYTES = 200 << 20
-_PYRAMID_SHARE = 4 / 3
+_PYRAMID_SHARE = 2 * 4 / 3  # the live mosaic stays until the final one is whole
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Estimate:
     tiles: int
     seconds: float
     size_bytes: int
-    """Tiles and mosaic together, before compression."""
+    """The most that the tiles and the mosaic take together."""
     dose_mj: float
     tile_dose_mj: float
     at_most: bool = False

@@ -1,6 +1,6 @@
 """Scanning several plans on one connection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..acquire.errors import InputError
@@ -20,6 +20,7 @@ def scan_queue(
     *,
     resume: bool = False,
     on_event: Emit | None = None,
+    confirm: Callable[[str], bool] | None = None,
     simulator: SimulatorOptions | None = None,
 ) -> dict[Path, Manifest]:
     """Scans each plan file into out/NUMBER-NAME. All pass their preflight before the first starts.
@@ -34,6 +35,7 @@ def scan_queue(
         raise InputError(f"{out} does not exist, so there is nothing to resume")
     done: dict[Path, Manifest] = {}
     with open_rig(rig, simulator) as microscope:
+        microscope.operator.confirm = confirm
         for folder, plan in jobs.items():
             try:
                 with Scan(microscope, plan, folder, resume=folder.exists()) as job:

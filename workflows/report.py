@@ -28,6 +28,13 @@ def _shown(value: Any) -> str:
     return {None: "–", "": "–"}.get(value) or str(value)
 
 
+def _is_brief(value: Any) -> bool:
+    """False for a table, which has no place in a list of facts."""
+    if isinstance(value, dict):
+        return all(map(_is_brief, value.values()))
+    return not (isinstance(value, list) and any(isinstance(each, dict) for each in value))
+
+
 def _embedded(path: Path) -> str:
     return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
 
@@ -40,6 +47,7 @@ def render(template: str, path: Path, **values: Any) -> None:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters |= {"shown": _shown, "embedded": _embedded, "moment": _moment}
+    environment.tests["brief"] = _is_brief
     write_text(path, environment.get_template(template).render(values))
 
 
@@ -51,6 +59,13 @@ def write_analysis_report(folder: Path) -> None:
     section = _section(folder)
     about = {key: section[key] for key in ("simulated", "sample")}
     render("analysis.html", folder / "report.html", section=section, **about)
+
+
+def _mosaic_summary(run: Run) -> Any:
+    from ..acquire.mosaic.summary import SUMMARY, MosaicSummary
+
+    path = run.path / SUMMARY
+    return MosaicSummary.parse(read_json(path), str(path)) if path.exists() else None
 
 
 def _looks(run: Run) -> list[dict[str, Any]]:
@@ -74,7 +89,7 @@ def write_run_report(run: Run, manifest: Manifest) -> None:
         flagged=[{"tile": n, "flaws": Flaw.words(r.flaws)} for n, r in records.items() if r.flaws],
         overview=run.path / "overview.png",
         looks=_looks(run),
-        mosaic=read_json(facts) if (facts := run.path / "mosaic.json").exists() else {},
+        mosaic=_mosaic_summary(run),
         retaken=sum(record.attempts > 1 for record in records.values()),
         events=[event for event in run.logged() if event["event"] in _NOTABLE][-_MAX_EVENTS:],
         sections=[

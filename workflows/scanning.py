@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..acquire.corrections import FIELDS_IN_RUN
 from ..acquire.errors import DeviceError, InputError, Stopped, StoreError, describe
 from ..acquire.files import require_unused
 from ..acquire.microscope import Microscope
@@ -83,6 +84,7 @@ class Scan:
         self._appraisal = appraisal = appraise(microscope, plan, self.out, self._run)
         self.plan, self.imager, self.estimate = appraisal.plan, appraisal.imager, appraisal.estimate
         plan, imager = self.plan, self.imager
+        self._fields = imager.fields()
         self._manifest = Manifest(
             simulated=microscope.simulated,
             sample=plan.sample,
@@ -103,6 +105,14 @@ class Scan:
             | asdict(self.estimate)
             | {"message": str(self.estimate)}
         )
+
+    @property
+    def needs_operator(self) -> bool:
+        """Whether the scan will ask a person to move the stage or to turn a gain down."""
+        modalities = {self.plan.modality, self.plan.second_look and self.plan.second_look.modality}
+        by_hand = self.microscope.interlocks.unconfirmed_gains()
+        lamp = modalities - {"multiphoton", None}
+        return self.microscope.rig.stage.driver == "manual" or bool(by_hand and lamp)
 
     def look_again(
         self,
@@ -145,6 +155,8 @@ class Scan:
             )
             self._stack.enter_context(self._run.exclusive())
             write_tile_table(self._run, {})
+        if self._fields and not (self.out / FIELDS_IN_RUN).exists():
+            self._fields.save(self.out / FIELDS_IN_RUN)
         self._followers.start(self.out, self._host_faults)
         return self._run
 
@@ -176,7 +188,7 @@ class Scan:
                 finally:
                     self.microscope.make_safe_on_leaving()
         finally:
-            seconds = Counter(getattr(run.manifest, "route", {}).get("instrument_s", {}))
+            seconds = Counter(run.manifest.route.get("instrument_s", {}))
             seconds.update(runner.seconds)
             self._decided = {
                 "skipped_tiles": route.skipped,
@@ -202,7 +214,7 @@ class Scan:
             status=status if failure else "running",
             message=describe(failure) if failure else "",
             failed_tiles=tuple(failed),
-            **{k: v for k, v in self._decided.items() if k in Manifest.model_fields},
+            **self._decided,
             dose_mj=self._dose.total_mj,
             timings=timings | {"acquiring_s": timings.get("acquiring_s", 0) + acquired - started},
         )
@@ -255,13 +267,19 @@ def prepare_scan(
     *,
     resume: bool = False,
     may_home: Callable[[], bool] = lambda: False,
+    confirm: Callable[[str], bool] | None = None,
     simulator: SimulatorOptions | None = None,
     **options: Any,
 ) -> Iterator[Scan]:
-    """Connects and runs the preflight. `may_home` is asked only if the stage is unreferenced."""
+    """Connects and runs the preflight.
+
+    `may_home` is asked only if the stage is unreferenced. `confirm` puts a request to the
+    operator, such as to move a manual stage, and says whether it was done.
+    """
     plan = plan if isinstance(plan, Plan) else Plan.load(plan)
     check_output(Path(out), resume)
     with open_rig(rig, simulator) as microscope:
+        microscope.operator.confirm = confirm
         if not microscope.devices.stage.referenced() and may_home():
             microscope.home()
         with Scan(microscope, plan, out, resume=resume, **options) as job:

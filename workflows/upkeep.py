@@ -7,7 +7,7 @@ from pathlib import Path
 from ..acquire.errors import InputError, OptibiopsyError, StoreError
 from ..acquire.plan import Plan
 from ..acquire.runner import Emit
-from ..acquire.store import Run, Segment, write_tile_table
+from ..acquire.store import Run, Segment
 from ..acquire.store.compress import compress_segment
 from ..acquire.tables import read_table
 from ..analysis.interface import Progress
@@ -87,7 +87,6 @@ def rebuild(path: Path | str, on_event: Emit = lambda event: None) -> dict[str, 
         on_event({"event": "rebuilding", "tiles": len(run.records())})
         with Followers(plan, on_event) as followers:
             followers.check(run.format)
-            write_tile_table(run, {})
             followers.start(run.path)
             run.update(problems=followers.finish())
         write_extras(run)
@@ -98,6 +97,8 @@ def rebuild(path: Path | str, on_event: Emit = lambda event: None) -> dict[str, 
 def compress(path: Path | str) -> tuple[int, int]:
     """Compresses a complete run's tiles without loss. Returns their bytes before and after."""
     with Run(path) as run:
+        if run.files:
+            raise InputError(f"{path} was stitched from image files, and stores no tiles")
         files = [segment.path for segment in run.segments]
     if run.manifest.status != "complete":
         raise InputError(f"{path} is not complete, and a compressed run cannot be resumed")

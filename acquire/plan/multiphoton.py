@@ -40,6 +40,8 @@ class Raster(Settings):
 class MultiphotonSettings(Raster):
     power_mw: PositiveFloat = 20.0
     """At the sample; in a z-stack, at the first plane."""
+    wavelength_nm: PositiveFloat | None = None
+    """Left out, the rig's. Another needs a tunable laser, and a power calibration."""
     power_depth_um: PositiveFloat | None = None
     """In a z-stack, power rises by a factor of e over this depth."""
     average: int = Field(default=1, ge=1, le=1000)

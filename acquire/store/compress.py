@@ -50,7 +50,7 @@ def _write_packed(source: Segment, draft: Path, pool: ThreadPoolExecutor) -> Non
             for z, c in product(range(planes), range(channels))
         ]
 
-    with h5py.File(source.path, "r", locking=False) as old, h5py.File(draft, "w") as new:
+    with h5py.File(source.path, "r") as old, h5py.File(draft, "w") as new:
         new.attrs.update(old.attrs)
         for name in ("done", "records"):
             new[name] = np.asarray(old[name])

@@ -43,10 +43,10 @@ class Segment:
         self._lock = threading.Lock()
         self._packed: Any = None
         try:
-            with h5py.File(path, "r", locking=False) as file:
+            with h5py.File(path, "r") as file:
                 self._describe(file)
             if self.compressed:
-                self._packed = h5py.File(path, "r", locking=False)
+                self._packed = h5py.File(path, "r")
             self._file: BinaryIO = path.open("rb", buffering=0)
         except (OSError, KeyError, ValueError) as error:
             raise StoreError(f"{path} cannot be opened: {error}") from None

@@ -1,0 +1,122 @@
+"""Plans, rigs and tables, as people write them."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optibiopsy.acquire.errors import InputError
+from optibiopsy.acquire.plan import Plan
+from optibiopsy.acquire.rig import PowerCurve, Rig, Stage
+from optibiopsy.acquire.tables import read_table, write_table
+from support import ROOT, read_csv
+
+PLAN = "modality: multiphoton\nregion: {x_um: 0, y_um: 0, rows: 2, columns: 3, overlap: 0.1}\n"
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "plan.yaml").write_bytes(text.encode(encoding))
+    return Plan.load(tmp_path / "plan.yaml")
+
+
+def test_what_is_left_out_has_the_papers_value(tmp_path):
+    settings = load(tmp_path, PLAN).settings
+    assert (settings.field_um, settings.pixels, settings.dwell_us) == (511, 1024, 5)
+    assert settings.power_mw == 20
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_plan_saved_on_windows_keeps_its_text(tmp_path, encoding):
+    text = PLAN + "sample: {id: 007, operator: Zoë, notes: no}\nanalyses:\n"
+    plan = load(tmp_path, text.replace("\n", "\r\n"), encoding)
+    assert (plan.sample.id, plan.sample.operator, plan.sample.notes) == ("007", "Zoë", "no")
+    assert load(tmp_path, plan.to_yaml()) == plan
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (PLAN + "settings: {dwel_us: 5}", "settings: unknown key 'dwel_us' .*'dwell_us'"),
+        (PLAN.replace("0.1", "0,1"), "decimal point"),
+        (PLAN.replace("0.1", "10"), "region.overlap"),
+        (PLAN.replace("multiphoton", "multifoton"), "did you mean 'multiphoton'"),
+        (PLAN + "settings: {power_mw: 20 mW}", "settings.power_mw.*'20 mW'"),
+        (PLAN + "settings: {power_mw: .nan}", "settings.power_mw"),
+        (PLAN + "modality: duv", "line 3.*duplicate"),
+        (PLAN + "sample:\n\tid: a", "line 4"),
+        (PLAN.replace("rows: 2", "rows: 2000000"), "limit of 100,000"),
+        ("modality: multiphoton", "region is required"),
+        ("", "key: value"),
+        (
+            "a: &a [1,1,1,1,1,1,1,1,1]\n"
+            + "".join(f"{b}: &{b} [{f'*{a},' * 30}]\n" for a, b in ["ab", "bc", "cd", "de"]),
+            "more than",
+        ),
+    ],
+)
+def test_a_bad_plan_names_its_fault(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/**/*.yaml")), ids=lambda p: p.name)
+def test_examples_load_and_survive_saving(tmp_path, path):
+    model = Plan if "\nmodality:" in path.read_text(encoding="utf-8") else Rig
+    loaded = model.load(path)
+    (tmp_path / "copy.yaml").write_text(loaded.to_yaml(), encoding="utf-8")
+    assert model.load(tmp_path / "copy.yaml") == loaded
+
+
+@given(st.booleans(), st.booleans(), st.booleans(), st.floats(-180, 180), st.floats(-1e5, 1e5))
+def test_stage_and_sample_coordinates_are_inverses(swap, flip_x, flip_y, angle, x):
+    frame = {"swap_xy": swap, "flip_x": flip_x, "flip_y": flip_y, "rotation_deg": angle}
+    stage = Stage(driver="any", origin_um=(300, -70), **frame)
+    assert stage.to_sample(*stage.to_stage(x, 123.0)) == pytest.approx((x, 123.0), abs=1e-6)
+    assert np.hypot(*np.subtract(stage.to_stage(3, 4), (300, -70))) == pytest.approx(5)
+
+
+@given(st.floats(0.5, 100), st.floats(-360, 360))
+def test_the_waveplate_angle_gives_the_power(power_mw, peak_deg):
+    angle = PowerCurve(wavelength_nm=785, min_mw=0.5, max_mw=100, peak_deg=peak_deg).angle_deg(
+        power_mw
+    )
+    assert 0.5 + 99.5 * np.cos(np.radians(2 * (angle - peak_deg))) ** 2 == pytest.approx(power_mw)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,x_um\na b.tif,1234.5\nc.tif,-2\n",
+        "\ufeffFile;X (µm)\r\na b.tif;1234,5\r\n;\r\nc.tif;−2\r\n",
+        "Positions, slide 4\n\nFILE\t x_um \t\na b.tif\t1,234.50\t\nc.tif\t-2e0\t\n",
+        'file, x_um\r"a b.tif", "1.234,5"\rc.tif, -2\r',
+    ],
+)
+def test_tables_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    table = read_table(tmp_path / "t.csv", ("file", "x_um"))
+    assert [row.file().name for row in table.rows] == ["a b.tif", "c.tif"]
+    assert table.numbers("x_um") == [(1234.5,), (-2,)]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"file;x_um\na;1,234\n", "line 2.*decimal or a number of thousands"),
+        (b"file,x_um\na,1,5\n", "line 2: more cells"),
+        (b"file,x_um\na,nan\n", "line 2.*not a number"),
+        (b"file,x_um\na,\n", "line 2: x_um is empty"),
+        (b"file,x\na,1\n", "no header line"),
+        (b"file,x_um\n\xe9,1\n", "UTF-8"),
+    ],
+)
+def test_an_ambiguous_table_names_the_cause(tmp_path, data, cause):
+    (tmp_path / "t.csv").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        read_table(tmp_path / "t.csv", ("file", "x_um")).numbers("x_um")
+
+
+def test_text_that_looks_like_a_formula_stays_text(tmp_path):
+    write_table(tmp_path / "t.csv", [{"id": "=cmd|x", "n": -1.5}])
+    assert read_csv(tmp_path / "t.csv") == [{"id": "'=cmd|x", "n": "-1.5"}]
+    assert read_table(tmp_path / "t.csv", ("id",)).rows[0].text("id") == "=cmd|x"
