@@ -4,7 +4,7 @@ Every call either does what it says or raises DeviceError: a time-out is never a
 Limits and light policy are not the drivers' business; see `interlocks` and `light`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -123,6 +123,93 @@ class PmtSupply(Device, Protocol):
         ...
 
 
+class TunableLaser(Device, Protocol):
+    """Its own shutter lies before the rig's, which alone times an exposure."""
+
+    def wavelength_nm(self) -> float: ...
+
+    def tune(self, wavelength_nm: float) -> None:
+        """Returns once it is tuned."""
+        ...
+
+    def set_shutter(self, is_open: bool) -> None: ...
+
+    def confirm(self) -> None:
+        """Raises unless it is lasing, without a fault, with its shutter open."""
+        ...
+
+
+class Dimmer(Device, Protocol):
+    def set_current(self, current_ma: float) -> None: ...
+
+
+class Wheel(Device, Protocol):
+    def position(self) -> int: ...
+
+    def select(self, position: int) -> None:
+        """Returns once the filter is in place."""
+        ...
+
+
+@dataclass(frozen=True)
+class Sensor:
+    height: int
+    width: int
+    colour: bool
+    dtype: str
+    full_scale: int
+    binnings: tuple[int, ...]
+    gain: float | None
+    """As it was found, or None if it has none to set."""
+
+
+@dataclass(frozen=True)
+class CameraSetup:
+    exposure_ms: float
+    gain: float | None
+    binning: int
+    roi: tuple[int, int, int, int]
+    """Left, top, width and height, in binned pixels of the sensor."""
+
+
+class Camera(Device, Protocol):
+    """Frames are (y, x, channel), in R, G, B order, and valid only until the next is asked for."""
+
+    sensor: Sensor
+
+    def configure(self, setup: CameraSetup) -> float:
+        """Returns the exposure that the camera made of it. Cheap when nothing changes."""
+        ...
+
+    def wait_ready(self) -> None:
+        """Does all that may be slow, so that the light need not wait."""
+        ...
+
+    def start_exposure(self) -> None: ...
+
+    def exposed(self, timeout_s: float) -> bool:
+        """Whether the exposure has ended, so that the light can go off before the readout."""
+        ...
+
+    def read(self) -> np.ndarray: ...
+
+    def start_sequence(self) -> None: ...
+
+    def next_frame(self, timeout_s: float, newest: bool) -> tuple[np.ndarray, int] | None:
+        """A frame, if one came, and how many older ones `newest` passed over."""
+        ...
+
+    def stop_sequence(self) -> None: ...
+
+
+@dataclass
+class Operator:
+    """The person at the rig, for what only hands can do."""
+
+    confirm: Callable[[str], bool] | None = None
+    """Shows a request, and returns whether it was carried out. None while nobody is there."""
+
+
 @dataclass
 class Devices:
     """The connected instruments of one rig."""
@@ -134,6 +221,11 @@ class Devices:
     scanner: BeamScanner | None = None
     pmts: PmtSupply | None = None
     waveplate: Rotator | None = None
+    laser: TunableLaser | None = None
+    camera: Camera | None = None
+    dimmer: Dimmer | None = None
+    filter_wheel: Wheel | None = None
+    operator: Operator = field(default_factory=Operator)
     simulated: bool = False
     """Whether an instrument says of itself that it is simulated."""
 

@@ -13,9 +13,11 @@ from .devices import Devices
 from .errors import InputError, InterlockError
 from .light import LASER
 from .rig import GainOutput, Rig
+from .rig.instruments import MANUAL
 from .spec import unknown
 
 _ANYWHERE = (-math.inf, math.inf)
+_DRAIN = 0.5
 
 
 def _narrowed(
@@ -61,6 +63,28 @@ class Interlocks:
         if volts > 0 and lit_by not in (None, LASER):
             raise InterlockError(f"the {name} PMT cannot have gain while the {lit_by} is on")
 
+    def check_led_current(self, current_ma: float) -> None:
+        led, limit = self._rig.led, self._limits.led_current_ma or 0.0
+        if not 0 <= current_ma <= limit:
+            raise InputError(
+                f"led_current_ma {current_ma:g} is outside the rig's limit of 0 to {limit:g} mA"
+            )
+        if led and not led.current_output and led.current_ma not in (None, current_ma):
+            raise InputError(
+                f"the LED's current is set by its knob, to {led.current_ma:g} mA by the rig file"
+            )
+
+    def check_wavelength(self, wavelength_nm: float) -> None:
+        if (laser := self._rig.laser) is None:
+            raise InputError("the rig has no laser")
+        if laser.driver == MANUAL:
+            if wavelength_nm != laser.wavelength_nm:
+                raise InputError(
+                    f"the laser is tuned by hand, to {laser.wavelength_nm:g} nm by the rig file"
+                )
+        elif not laser.range_nm[0] <= wavelength_nm <= laser.range_nm[1]:
+            raise InputError("the laser tunes from {:g} to {:g} nm".format(*laser.range_nm))
+
     def check_galvo(self, volts: np.ndarray) -> None:
         limit = self._rig.scanner.max_v if self._rig.scanner else 0.0
         if not max(volts.max(), -volts.min()) <= limit:
@@ -82,6 +106,11 @@ class Interlocks:
             raise InputError("the rig has no focus drive, so it cannot set z_um or take a z_stack")
         if not low <= z_um <= high:
             raise InputError(f"z = {z_um:g} µm is beyond the focus travel of {low:g} to {high:g}")
+
+    def unconfirmed_gains(self) -> list[str]:
+        """The hand-set PMTs that may have gain."""
+        by_hand = [pmt.name for pmt in self._rig.pmts if not isinstance(pmt.gain, GainOutput)]
+        return [] if self._manual_gains_are_off else by_hand
 
     def confirm_manual_gains_off(self) -> None:
         """The operator's word that the hand-set PMTs are at zero. The next laser use voids it."""
@@ -114,9 +143,13 @@ class Interlocks:
             )
 
     def watch_saturation(self, shares: Sequence[float] | np.ndarray, seconds: float) -> None:
-        """Takes each PMT's share of clipped samples in the latest `seconds` of a scan."""
+        """Takes each PMT's share of clipped samples in the latest `seconds` of a scan.
+
+        The count drains, and does not start again, while a PMT is within range: short frames are
+        partly dark, and must add up like one long one.
+        """
         over = np.asarray(shares) >= self._limits.saturated_share
-        self._saturated_s = np.where(over, self._saturated_s + seconds, 0.0)
+        self._saturated_s = np.maximum(self._saturated_s + seconds * np.where(over, 1, -_DRAIN), 0)
         if self._saturated_s.max() >= self._limits.saturated_s:
             name = self._rig.pmts[int(self._saturated_s.argmax())].name
             self._trip(f"the {name} PMT stayed saturated; lower the power or the gain")

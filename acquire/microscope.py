@@ -20,6 +20,8 @@ _SAFE_TRIES = 2
 class Microscope:
     def __init__(self, rig: Rig, devices: Devices) -> None:
         self.rig, self.devices = rig, devices
+        self.operator = devices.operator
+        self._tuned_nm: float | None = None
         self.simulated = rig.simulation is not None or devices.simulated
         self.interlocks = Interlocks(rig, devices)
         self.light = Light(devices.gates, self.interlocks.permit_light)
@@ -92,16 +94,48 @@ class Microscope:
                 "then run optibiopsy home, or scan with --home"
             )
 
-    def power_curve(self, objective: str | None) -> PowerCurve:
+    def power_curve(self, objective: str | None, wavelength_nm: float | None = None) -> PowerCurve:
+        """Without a wavelength, at the one that the laser was last tuned to."""
         if self.rig.laser is None:
             raise InputError("the rig has no laser")
-        return self.rig.objective(objective).power_curve(self.rig.laser.wavelength_nm)
+        wavelength_nm = wavelength_nm or self._tuned_nm or self.rig.laser.wavelength_nm
+        return self.rig.objective(objective).power_curve(wavelength_nm)
 
     def set_power(self, power_mw: float, objective: str | None = None) -> None:
         self.interlocks.check_power(power_mw)
-        self._turn_waveplate(self.power_curve(objective).angle_deg(power_mw))
+        self.turn_waveplate(self.power_curve(objective).angle_deg(power_mw))
 
-    def _turn_waveplate(self, angle_deg: float) -> None:
+    def tune(self, wavelength_nm: float) -> None:
+        """Readies a tunable laser: tunes it, and opens its own shutter behind the rig's."""
+        self.interlocks.check_wavelength(wavelength_nm)
+        if laser := self.devices.laser:
+            self._require_dark("tune the laser")
+            laser.tune(wavelength_nm)
+            self._tuned_nm = wavelength_nm
+            laser.set_shutter(True)
+
+    def set_led_current(self, current_ma: float) -> None:
+        self.interlocks.check_led_current(current_ma)
+        if self.devices.dimmer:
+            self.devices.dimmer.set_current(current_ma)
+
+    def protect_pmts(self) -> None:
+        """Takes every PMT's gain to zero, asking the operator for those that are set by hand."""
+        for pmt in self.rig.pmts:
+            if isinstance(pmt.gain, GainOutput):
+                self.set_gain(pmt.name, 0.0)
+        if names := " and ".join(self.interlocks.unconfirmed_gains()):
+            request = f"Turn the gain of the {names} PMT to zero."
+            if not (self.operator.confirm and self.operator.confirm(request)):
+                raise InterlockError(f"turn the {names} PMT's gain to zero, and confirm it, first")
+            self.interlocks.confirm_manual_gains_off()
+
+    def recalibrated(self, rig: Rig) -> None:
+        """Takes over another rig's objectives. Imagers made from now on use them."""
+        self.rig = self.rig.replace(objectives=rig.objectives)
+
+    def turn_waveplate(self, angle_deg: float) -> None:
+        """Knows nothing of the power limit: all but a power calibration use `set_power`."""
         if self.devices.waveplate and angle_deg != self._waveplate_at:
             self._waveplate_at = None
             self.devices.waveplate.turn_to(angle_deg)
@@ -129,6 +163,10 @@ class Microscope:
         for pmt in self.rig.pmts:
             if isinstance(pmt.gain, GainOutput):
                 steps.append(partial(self.set_gain, pmt.name, 0.0))
+        if laser := devices.laser:
+            steps.insert(1, partial(laser.set_shutter, False))
+        if devices.dimmer:
+            steps.insert(1, partial(devices.dimmer.set_current, 0.0))
         if devices.scanner:
             steps.append(devices.scanner.park)
         steps += [drive.stop for drive in (devices.stage, devices.focus) if drive]
@@ -149,7 +187,7 @@ class Microscope:
     def _dim_laser(self) -> None:
         with contextlib.suppress(InputError):  # with no calibration, the dark angle is unknown
             curve = self.power_curve(None)
-            self._turn_waveplate(curve.angle_deg(curve.min_mw))
+            self.turn_waveplate(curve.angle_deg(curve.min_mw))
 
 
 def _attempt(step: Callable[[], None]) -> str | None:

@@ -3,20 +3,25 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..acquire.devices import Device, Devices, Gate
+from ..acquire.devices import Device, Devices, Gate, Operator
 from ..acquire.errors import DeviceError, Fault, InputError
 from ..acquire.light import LASER
 from ..acquire.locks import exclusive
 from ..acquire.microscope import Microscope
-from ..acquire.rig import Rig
-from ..acquire.rig.instruments import Instrument
+from ..acquire.rig import Rig, Shutter, Stage
+from ..acquire.rig.instruments import MANUAL, MICRO_MANAGER, Instrument
+from .by_hand import ManualStage, UnswitchedLamp
 from .guardian import GuardedGate
+from .helper import Helper
 from .registry import open_driver
 
 if TYPE_CHECKING:
+    from .micro_manager.host import Host
     from .ni.board import Board
+    from .ni.gate import WatchedLines
 
 
 class Connection:
@@ -27,6 +32,9 @@ class Connection:
         self.opened: dict[str, Any] = {}
         self.problems: dict[str, str] = {}
         self._board: Board | None = None
+        self._lines: WatchedLines | None = None
+        self._host: Host | Exception | None = None
+        self._operator = Operator()
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> "Connection":
@@ -51,19 +59,24 @@ class Connection:
 
     def _open_all(self) -> None:
         rig, board = self.rig, self._open_board()
-        if rig.shutter and (board or not rig.shutter.gate_line):
-            self._open(f"{LASER} gate", lambda: self._laser_gate(board))
+        self._open_gates(board)
         if board and rig.pmts:
             from .ni.pmts import NiPmts
 
             self._open("pmts", lambda: NiPmts(board, rig.pmts))
+        if board and (led := rig.led) and led.current_output:
+            from .ni.dimmer import NiDimmer
+
+            self._open("dimmer", lambda: NiDimmer(board, led))
         if board and (mirrors := rig.scanner):
             from .ni.scanner import NiScanner
 
             self._open("scanner", lambda: NiScanner(board, mirrors, rig.pmts))
-        for kind in ("stage", "focus", "waveplate"):
-            if spec := getattr(rig, kind):
-                self._open(kind, lambda kind=kind, spec=spec: open_driver(kind, spec))
+        for kind in ("laser", "stage", "focus", "waveplate", "filter_wheel"):
+            if (spec := getattr(rig, kind)) and (kind, spec.driver) != ("laser", MANUAL):
+                self._open(kind, partial(self._instrument, kind, spec))
+        if camera := rig.camera:
+            self._open("camera", lambda: self._micro_manager().open("camera", camera))
 
     def _open_board(self) -> "Board | None":
         if self.rig.daq:
@@ -75,16 +88,63 @@ class Connection:
                 self.problems["daq"] = str(error)
         return self._board
 
-    def _laser_gate(self, board: "Board | None") -> Gate:
-        spec, lease_s = self.rig.shutter, self.rig.limits.lease_s
-        assert spec
-        if not (board and spec.gate_line):
-            return GuardedGate(spec, lease_s)
+    def _micro_manager(self) -> "Host":
+        """Started once, whether or not that worked."""
+        from .micro_manager.host import Host
+
+        assert self.rig.micro_manager
+        if self._host is None:
+            try:
+                self._host = self._stack.enter_context(
+                    contextlib.closing(Host(self.rig.micro_manager))
+                )
+            except (DeviceError, InputError) as error:
+                self._host = error
+        if isinstance(self._host, Exception):
+            raise self._host
+        return self._host
+
+    def _instrument(self, kind: str, spec: Instrument) -> Any:
+        if spec.driver == MICRO_MANAGER and kind in ("stage", "focus", "filter_wheel"):
+            return self._micro_manager().open(kind, spec)
+        if spec.driver == MANUAL and isinstance(spec, Stage):
+            hands = self.rig.simulation and self.rig.simulation.hands
+            return ManualStage(spec, self._operator, hands and open_driver(kind, hands))
+        return open_driver(kind, spec)
+
+    def _open_gates(self, board: "Board | None") -> None:
+        rig = self.rig
+        switches = {name: (each.gate_line, each.shutter) for name, each in rig.sources().items()}
+        if rig.shutter:
+            switches = {LASER: (rig.shutter.gate_line, rig.shutter)} | switches
+        for source, (line, shutter) in switches.items():
+            if not line:
+                self._open(f"{source} gate", partial(self._guarded_gate, source, shutter))
+            elif board:
+                lines = [each for each, _ in switches.values() if each]
+                self._open(f"{source} gate", partial(self._line_gate, board, lines, line, shutter))
+
+    def _guarded_gate(self, source: str, shutter: Shutter | None) -> Gate:
+        lease_s = self.rig.limits.lease_s
+        if shutter is None:
+            return UnswitchedLamp()
+        if shutter.driver == MICRO_MANAGER:
+            return self._micro_manager().gate(source, shutter.device, lease_s)
+        helper = self._stack.enter_context(contextlib.closing(Helper("the shutter's guardian")))
+        helper.load(source, "guardian:guard", shutter.model_dump(), lease_s)
+        return GuardedGate(helper, source)
+
+    def _line_gate(
+        self, board: "Board", lines: list[str], line: str, shutter: Shutter | None
+    ) -> Gate:
         from .ni.gate import LineGate, WatchedLines
 
-        lines = WatchedLines(board, [spec.gate_line], lease_s)
-        self._stack.callback(lines.close)
-        return LineGate(lines, spec.gate_line, open_driver("shutter", spec))
+        if shutter and shutter.driver == MICRO_MANAGER:
+            raise InputError("a micro-manager shutter takes no gate_line")
+        if self._lines is None:
+            self._lines = WatchedLines(board, lines, self.rig.limits.lease_s)
+            self._stack.callback(self._lines.close)
+        return LineGate(self._lines, line, shutter and open_driver("shutter", shutter))
 
     def devices(self) -> Devices:
         if self.problems:
@@ -95,7 +155,8 @@ class Connection:
             name.removesuffix(" gate"): d for name, d in self.opened.items() if " gate" in name
         }
         others = {name: device for name, device in self.opened.items() if " gate" not in name}
-        return Devices(**others, gates=gates, simulated=bool(self._board and self._board.simulated))
+        pretends = (getattr(each, "simulated", False) for each in (self._board, *others.values()))
+        return Devices(**others, gates=gates, operator=self._operator, simulated=any(pretends))
 
 
 @contextlib.contextmanager
@@ -120,6 +181,7 @@ def _close(device: Device) -> None:
 
 def _resources(rig: Rig) -> list[str]:
     """What only one program may hold, however many rig files name it."""
-    ports = {spec.port for _, spec in rig if isinstance(spec, Instrument) and spec.port}
+    ports = {spec.port for spec in rig.instruments() if spec.port}
     boards = {f"{rig.daq.grpc_address or ''}/{rig.daq.device}"} if rig.daq else set()
-    return sorted({name.lower() for name in ports | boards})
+    hosts = {rig.micro_manager.model_dump_json()} if rig.micro_manager else set()
+    return sorted({name.lower() for name in ports | boards | hosts})

@@ -1,24 +1,21 @@
 """Light leases on a rig with no watchdog board.
 
-A small process holds the shutter's port for the whole connection, because on Windows nobody
-else can open a port that a hung program holds. It closes the shutter when a lease runs out, and
-at once when the program that started it dies.
+A helper process holds the shutter for the whole connection, because on Windows nobody else can
+open a port that a hung program holds. It closes the shutter when a lease runs out, and at once
+when the program that started it dies.
 """
 
 import contextlib
-import signal
 import threading
 import time
 from typing import Any
 
-from ..acquire.child import ENDED, Child, Message, Parent
 from ..acquire.devices import Switch
-from ..acquire.errors import DeviceError, describe
+from ..acquire.errors import DeviceError
 from ..acquire.rig import Shutter
+from .helper import Helper
 from .registry import open_driver
 
-_START_TIMEOUT_S = 60.0
-_REPLY_TIMEOUT_S = 10.0
 _RETRY_S = 0.05
 _LAST_TRIES = 20
 
@@ -26,108 +23,91 @@ _LAST_TRIES = 20
 class GuardedGate:
     """The Gate as the acquiring process sees it."""
 
-    def __init__(self, spec: Shutter, lease_s: float) -> None:
-        self._child = Child(__name__)
-        self._lock, self._serial = threading.Lock(), 0
-        try:
-            self._ask("connect", _START_TIMEOUT_S, spec=spec.model_dump(), lease_s=lease_s)
-        except BaseException:
-            self._child.close()
-            raise
+    def __init__(self, helper: Helper, name: str) -> None:
+        self._helper, self._name = helper, name
 
     def identify(self) -> str:
-        return f"{self._ask('identify')} (held by a guardian process)"
+        return f"{self._helper.call(self._name, 'identify')} (held by a guardian process)"
 
     def open(self) -> None:
-        self._ask("open")
+        self._helper.call(self._name, "open")
 
     def confirm(self) -> None:
         """`open` returned only once the shutter had confirmed."""
 
     def renew(self) -> bool:
-        return self._ask("renew")
+        return self._helper.call(self._name, "renew")
 
     def shut(self) -> None:
-        self._ask("shut")
+        self._helper.call(self._name, "shut")
 
     def close(self) -> None:
-        self._child.close(_REPLY_TIMEOUT_S)
-
-    def _ask(self, request: str, timeout_s: float = _REPLY_TIMEOUT_S, **fields: Any) -> Any:
-        with self._lock:
-            self._serial += 1
-            self._child.send(request, serial=self._serial, **fields)
-            while (reply := self._child.receive(timeout_s)) and reply["event"] != ENDED:
-                if reply["serial"] != self._serial:
-                    continue
-                if "error" in reply:
-                    raise DeviceError(reply["error"])
-                return reply["value"]
-        raise DeviceError("the shutter's guardian process does not answer")
+        """The shutter goes with its helper."""
 
 
-class _Guardian:
-    def __init__(self) -> None:
-        self.switch: Switch | None = None
-        self.deadline: float | None = None
+class Guardian:
+    """The same Gate in the helper process. It starts shut."""
+
+    def __init__(self, switch: Switch, lease_s: float) -> None:
+        self._switch, self._lease_s = switch, lease_s
+        self._deadline: float | None = None
         """When to close the shutter; None while it is known to be closed."""
-        self._leased, self._lease_s = False, 0.0
+        self._leased = self._finished = False
+        self._changed = threading.Condition()
+        self.shut()
+        threading.Thread(target=self._watch, daemon=True).start()
 
-    def handle(self, message: Message) -> Any:
-        if message["event"] == "connect":
-            self._lease_s = message["lease_s"]
-            self.switch = open_driver("shutter", Shutter(**message["spec"]))
-            return None
-        assert self.switch
-        match message["event"]:
-            case "identify":
-                return self.switch.identify()
-            case "open":
-                self.deadline = time.monotonic()  # if opening fails halfway, close at once
-                self.switch.set_on(True)
-                self._leased = True
-                return self._renew()
-            case "renew":
-                return self._renew()
-            case _:
-                return self.shut()
+    def identify(self) -> str:
+        with self._changed:
+            return self._switch.identify()
 
-    def _renew(self) -> bool:
-        if self._leased:
-            self.deadline = time.monotonic() + self._lease_s
-        return self._leased
+    def open(self) -> None:
+        with self._changed:
+            if self._finished:
+                raise DeviceError("the shutter has been closed for good")
+            self._deadline = time.monotonic()  # if opening fails halfway, close at once
+            self._changed.notify()
+            self._switch.set_on(True)
+            self._leased = True
+            self.renew()
+
+    def renew(self) -> bool:
+        with self._changed:
+            if self._leased:
+                self._deadline = time.monotonic() + self._lease_s
+            return self._leased
 
     def shut(self) -> None:
-        self._leased, self.deadline = False, time.monotonic() + _RETRY_S
-        if self.switch:
-            self.switch.set_on(False)
-        self.deadline = None
+        with self._changed:
+            self._leased = False
+            try:
+                self._switch.set_on(False)
+            except Exception:
+                self._deadline = time.monotonic() + _RETRY_S
+                self._changed.notify()
+                raise
+            self._deadline = None
+
+    def shut_for_good(self) -> None:
+        with self._changed:
+            self._finished = True
+            for _ in range(_LAST_TRIES):
+                if self._deadline is not None:
+                    with contextlib.suppress(Exception):
+                        self.shut()
+
+    def close(self) -> None:
+        self._switch.close()
+
+    def _watch(self) -> None:
+        with self._changed:
+            while True:
+                self._changed.wait(self._deadline and max(0.0, self._deadline - time.monotonic()))
+                if self._deadline and time.monotonic() >= self._deadline:
+                    with contextlib.suppress(Exception):  # the deadline stays, so this repeats
+                        self.shut()
 
 
-def _serve() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # it ends after its parent, never before
-        signal.signal(number, signal.SIG_IGN)
-    parent, guardian = Parent(), _Guardian()
-    try:
-        while True:
-            wait_s = guardian.deadline and max(0.0, guardian.deadline - time.monotonic())
-            message = parent.receive(wait_s)
-            if message is None:
-                with contextlib.suppress(DeviceError):  # the deadline stays, so this repeats
-                    guardian.shut()
-            elif message["event"] == ENDED:
-                return
-            else:
-                try:
-                    parent.send("reply", serial=message["serial"], value=guardian.handle(message))
-                except Exception as error:
-                    parent.send("reply", serial=message["serial"], error=describe(error))
-    finally:
-        for _ in range(_LAST_TRIES):
-            if guardian.deadline is not None:
-                with contextlib.suppress(DeviceError):
-                    guardian.shut()
-
-
-if __name__ == "__main__":
-    _serve()
+def guard(section: dict[str, Any], lease_s: float) -> Guardian:
+    """Called in the helper process."""
+    return Guardian(open_driver("shutter", Shutter(**section)), lease_s)

@@ -8,15 +8,26 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from ..acquire.errors import InputError
-from ..acquire.rig.instruments import Instrument
+from ..acquire.rig.instruments import MANUAL, MICRO_MANAGER, Instrument
 from ..acquire.spec import unknown
 
 _GROUP = "optibiopsy.drivers"
 _BUILT_IN = {
     "stage.pi-gcs": "pi_gcs:open_stage",
     "focus.pi-gcs": "pi_gcs:open_focus",
+    "stage.proscan": "proscan:open_stage",
+    "focus.proscan": "proscan:open_focus",
+    "laser.chameleon": "chameleon:Chameleon",
+    "waveplate.apt": "apt:AptMount",
     "shutter.sc10": "sc10:Sc10",
     "waveplate.ell14": "ell14:Ell14",
+}
+_WITHOUT_A_PORT = {
+    "stage": [MICRO_MANAGER, MANUAL],
+    "focus": [MICRO_MANAGER],
+    "shutter": [MICRO_MANAGER],
+    "filter_wheel": [MICRO_MANAGER],
+    "laser": [MANUAL],
 }
 
 
@@ -28,4 +39,5 @@ def open_driver(kind: str, spec: Instrument) -> Any:
     if name in plugins.names:
         return plugins[name].load()(spec)
     names = [each.partition(".") for each in (*_BUILT_IN, *plugins.names)]
-    raise InputError(unknown(f"{kind} driver", spec.driver, [n[2] for n in names if n[0] == kind]))
+    known = [name[2] for name in names if name[0] == kind] + _WITHOUT_A_PORT.get(kind, [])
+    raise InputError(unknown(f"{kind} driver", spec.driver, known))

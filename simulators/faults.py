@@ -20,8 +20,14 @@ PASSING = {
     "mirror-drift": "the mirrors' lag grows by 6 µs, and stays so",
     "light-dropout": "the laser goes dark, unreported, for the second half of a frame",
     "shutter-sticks": "the shutter stays closed for one exposure",
+    "camera-drops-frame": "a frame is lost on its way from the camera",
+    "camera-hangs": "the camera never finishes an exposure",
 }
 LASTING = {
+    "laser-will-not-tune": "a tunable laser starts tuning, and never arrives",
+    "laser-fault": "a tunable laser stops with a fault",
+    "misaligned": "scale, rotation, flips, lag, power and colour differ from the rig file",
+    "distorted": "the camera's lens and the scan bend the image",
     "port-vanishes": "the port goes away for good",
     "limit-switch": "the stage runs into a limit switch",
     "shutter-stuck": "the shutter never opens again",

@@ -61,14 +61,22 @@ class Motion:
             self.move_to(self.reported())
 
     @property
+    def stops_at(self) -> float:
+        return self._move.began + self._move.seconds
+
+    @property
     def settled_at(self) -> float:
-        return self._move.began + self._move.seconds + self._drive.settle_s
+        return self.stops_at + self._drive.settle_s
+
+    @property
+    def stalled(self) -> bool:
+        return not np.allclose(self._move.end, self.target, rtol=0, atol=1e-6)
 
     def on_target(self) -> bool:
         """A poll. In a fast simulation the move is over by the next one."""
         settled = self._clock.now() >= self.settled_at
         self._clock.skip_to(self.settled_at)
-        return settled and bool(np.allclose(self._move.end, self.target, rtol=0, atol=1e-6))
+        return settled and not self.stalled
 
     def reported(self) -> np.ndarray:
         """What the encoders read now."""

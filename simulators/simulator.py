@@ -36,6 +36,10 @@ def serve(
                 f"no {missing.pop()} port to fault (known: {', '.join(bench.port_names)})"
             )
         simulation = Simulation(
-            preset=preset, specimen=Path(specimen).name, seed=seed, host_faults=host_faults
+            preset=preset,
+            specimen=Path(specimen).name,
+            seed=seed,
+            host_faults=host_faults,
+            hands=sections.pop("hands", None),
         )
         yield Rig(name=f"simulated {preset} rig", simulation=simulation, **sections)

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ class World:
         self.faults = Faults(faults, self.log)
         self.stage = Motion(self.clock, STAGE, STAGE_ORIGIN_UM, seed)
         self.focus = Motion(self.clock, FOCUS, [SLIDE_Z_UM])
+        self.on_move: list[Callable[[], None]] = []
         self._sources: dict[str, Timeline] = {}
         self._slip_um = 0.0
         self._last_place: tuple[float, ...] | None = None
@@ -77,6 +78,8 @@ class World:
         self.stage.move_to(target_um, 0.5 if self.faults.strikes("stage-stall") else 1.0)
         x, y = self._on_sample(self.stage.resting_place()[:, None])[:, 0]
         self.log("stage", x_um=x, y_um=y, lit=self.lit(), focus_um=self.focus.reported()[0])
+        for listener in self.on_move:
+            listener()
 
     def axis_um(self, times: np.ndarray) -> np.ndarray:
         """The true (x or y, time) sample point on the optical axis; one column when at rest."""

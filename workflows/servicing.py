@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from ..acquire.errors import InputError, OptibiopsyError
 from ..acquire.microscope import Microscope
+from ..acquire.modalities import make_imager
+from ..acquire.plan.modalities import SETTINGS
+from ..acquire.rig.instruments import MANUAL
 from ..drivers.connect import Connection
 from .rigs import RigSource, open_rig, resolve_rig
 
@@ -51,13 +54,24 @@ def _check_whole(microscope: Microscope) -> Iterator[Check]:
         curve = microscope.power_curve(objective)
         return f"{curve.min_mw:g} to {curve.max_mw:g} mW at {curve.wavelength_nm:g} nm"
 
+    def exposure(modality: str) -> str:
+        format = make_imager(microscope, SETTINGS[modality]()).format
+        channels, pixel_um = ", ".join(format.channels), format.require_pixel_um()
+        return f"{format.width} × {format.height} pixels of {pixel_um:.4g} µm: {channels}"
+
     yield _check("safe state", safe_state)
-    yield _check("stage reference", reference)
+    if microscope.rig.stage.driver != MANUAL:
+        yield _check("stage reference", reference)
+    for modality in microscope.rig.modalities():
+        if modality != "multiphoton":
+            yield _check(modality, lambda modality=modality: exposure(modality))
     if microscope.rig.pmts:
         yield _check("PMT protection", protection)
     for name, objective in microscope.rig.objectives.items():
         if microscope.rig.laser and objective.scan_um_per_v:
             yield _check(f"power with {name}", lambda name=name: power(name))
+        if latest := {(each.modality, each.what): each.name for each in objective.measured}:
+            yield Check(f"{name} calibrated", True, ", ".join(latest.values()))
 
 
 def home(source: RigSource) -> None:

@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 from psygnal import Signal
 
+from ..corrections import DISTORTION_KEY, Distortion, Fields
 from ..microscope import Microscope
+from ..plan import Settings
+from ..rig import Objective
+from ..rig.calibration import FieldsFile
 from ..tile import Pixels, TileFormat, turn
 
 Checkpoint = Callable[[], None]
@@ -69,6 +73,52 @@ class Imager(ABC):
     @abstractmethod
     def calibrations(self) -> dict[str, Any]:
         """The calibrations in use, for the run's record."""
+
+    @abstractmethod
+    def quick_settings(self, coarse: bool) -> Settings:
+        """For a quick, low-dose, single plane around the same axis.
+
+        Fine: a small field that shows focus. Coarse: the widest field, to find tissue.
+        """
+
+    @abstractmethod
+    def geometry(self) -> dict[str, Any]:
+        """The settings that a dark or flat field is good for."""
+
+    @property
+    def objective(self) -> Objective:
+        return self.microscope.rig.objective(self.format.settings.get("objective"))
+
+    def fields(self) -> Fields | None:
+        """The latest dark and flat fields that were measured for such tiles."""
+        if (saved := self._fields_file()) is None:
+            return None
+        fields = Fields.load(saved.file)
+        fields.require_fit(self.format, saved.file)
+        return fields
+
+    def _fields_file(self) -> FieldsFile | None:
+        wanted = self.format.modality, self.geometry()
+        latest_first = reversed(self.objective.fields)
+        return next(
+            (each for each in latest_first if (each.modality, each.geometry) == wanted), None
+        )
+
+    def _corrections(
+        self, distortion: Distortion | None, off_centre_um: tuple[float, float]
+    ) -> dict[str, Any]:
+        """For `calibrations`: what the mosaic applies, and which saved results are in force."""
+        origins, fields = self.objective.origins(self.format.modality or ""), self._fields_file()
+        record: dict[str, Any] = {
+            "measured": {
+                what: name for what, name in origins.items() if what not in ("dark", "flat")
+            },
+            "fields": fields and fields.file.name,
+        }
+        if distortion:
+            axis_um = np.subtract(distortion.axis_um, off_centre_um).tolist()
+            record[DISTORTION_KEY] = distortion.replace(axis_um=axis_um).model_dump(mode="json")
+        return record
 
     def corner_to_axis_um(self) -> tuple[float, float]:
         """The vector from a tile's top-left corner to the optical axis."""

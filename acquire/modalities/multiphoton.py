@@ -1,6 +1,7 @@
 """Two-photon fluorescence and second-harmonic tiles from a scanned laser."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..corrections import Distortion
 from ..errors import DeviceError, InputError
 from ..light import LASER, Lease
 from ..microscope import Microscope
@@ -15,7 +17,7 @@ from ..plan import MultiphotonSettings
 from ..raster.frame import FrameBuilder
 from ..raster.waveform import build_waveform
 from ..rig import GainOutput
-from ..tile import TileFormat
+from ..tile import TileFormat, turn
 from .imager import Checkpoint, Exposure, Imager, Lines
 
 _BLOCK_S = 0.04
@@ -23,6 +25,7 @@ _TRIP_POLL_S = 0.15
 _MAX_SAMPLES_PER_PIXEL = 16
 _AMPLE_FRAME_SAMPLES = 1 << 23
 _MIN_RATE_HZ = 20e3
+_OVERVIEW_UM, _OVERVIEW_PIXEL_UM, _FOCUS_UM, _FOCUS_PX = 1300.0, 8.0, 128.0, 128
 _SHUTTER_ROUND_TRIPS_S = 0.04
 
 
@@ -37,7 +40,10 @@ class MultiphotonImager(Imager):
         self.settings = settings = settings.replace(
             objective=rig.objective_name(settings.objective), pmt_gain_v=gains | settings.pmt_gain_v
         )
-        self._curve = microscope.power_curve(settings.objective)
+        assert rig.laser
+        self._wavelength_nm = getattr(settings, "wavelength_nm", None) or rig.laser.wavelength_nm
+        interlocks.check_wavelength(self._wavelength_nm)
+        self._curve = microscope.power_curve(settings.objective, self._wavelength_nm)
         for power_mw in settings.plane_powers_mw():
             interlocks.check_power(power_mw)
             self._curve.angle_deg(power_mw)
@@ -53,7 +59,8 @@ class MultiphotonImager(Imager):
             lead_in_s=rig.shutter.open_ms / 1000,
         )
         interlocks.check_galvo(self.waveform.volts)
-        self._lag_s = rig.scanner.lag_us * 1e-6
+        measured_us = self._objective.scan_lag_us
+        self._lag_s = (rig.scanner.lag_us if measured_us is None else measured_us) * 1e-6
         self._frame: FrameBuilder | None = None
 
         plane_s = self.waveform.seconds * settings.average
@@ -101,12 +108,50 @@ class MultiphotonImager(Imager):
         return self.settings.z_offsets_um()
 
     def calibrations(self) -> dict[str, Any]:
-        scan = self._objective.model_dump(mode="json", exclude={"power"})
-        return {"objective": scan, "power": self._curve.model_dump(mode="json")}
+        lens, settings = self._objective, self.settings
+        names = {name for name, _ in lens if name.startswith("scan_")} - {"scan_distortion"}
+        record = {
+            "objective": lens.model_dump(mode="json", include={"na", *names}),
+            "power": self._curve.model_dump(mode="json"),
+        }
+        distortion = lens.scan_distortion and _turned(lens.scan_distortion, settings.rotation_deg)
+        off_centre_um = turn(*settings.offset_um, -settings.rotation_deg)
+        return record | self._corrections(distortion, off_centre_um)
+
+    def geometry(self) -> dict[str, Any]:
+        names = {"field_um", "pixels", "lines", "zoom", "rotation_deg", "offset_um"}
+        return self.settings.model_dump(mode="json", include=names)
+
+    def quick_settings(self, coarse: bool) -> MultiphotonSettings:
+        settings = self.settings.replace(
+            z_stack=None,
+            average=1,
+            zoom=1,
+            lines=None,
+            offset_um=(0, 0),
+            trajectory="linear",
+            fill_fraction=None,
+        )
+        own_um = settings.field_um / self.settings.zoom
+        widths_um = (
+            np.geomspace(max(_OVERVIEW_UM, own_um), own_um, 8)
+            if coarse
+            else [min(_FOCUS_UM, own_um)]
+        )
+        dwells_us = [us for us in (4.0, 8.0, 16.0) if us < settings.dwell_us or coarse]
+        for width_um, dwell_us in itertools.product(widths_um, [*dwells_us, settings.dwell_us]):
+            pixels = max(32, round(width_um / _OVERVIEW_PIXEL_UM)) if coarse else _FOCUS_PX
+            quick = settings.replace(
+                field_um=round(float(width_um), 1), pixels=pixels, dwell_us=dwell_us
+            )
+            with contextlib.suppress(InputError):  # beyond the mirrors or the board
+                return MultiphotonImager(self.microscope, quick).settings
+        return self.settings.replace(z_stack=None, average=1)
 
     def prepare(self) -> None:
         rate_hz = self.waveform.timing.rate_hz
         self._scanner.park()
+        self.microscope.tune(self._wavelength_nm)
         for name, volts in self.settings.pmt_gain_v.items():
             self.microscope.set_gain(name, volts)
         self.microscope.set_power(self.settings.power_mw, self.settings.objective)
@@ -132,6 +177,8 @@ class MultiphotonImager(Imager):
                         total += self._finished(frame).astype(np.int32)
             last = self._finished(frame)
             pixels[plane] = last if average == 1 else np.rint((total + last) / average)
+        if laser := self.microscope.devices.laser:
+            laser.confirm()
         share = saturated.max() / (frame.length * average * self.format.planes)
         return Exposure(pixels, ended, float(share), self.lag_us)
 
@@ -196,3 +243,19 @@ class MultiphotonImager(Imager):
             frame.refine_lag()
             self._lag_s = frame.lag_s
         return frame.image
+
+
+def _turned(distortion: Distortion, degrees: float) -> Distortion:
+    """The nearest description along the axes of a rotated scan; exact at quarter turns."""
+    if degrees % 180 == 0:
+        return distortion
+    x, y = (axis.ravel() for axis in np.mgrid[-500:501:100, -500:501:100].astype(float))
+    cos, sin = turn(1, 0, degrees)
+    true_x, true_y = distortion.on_sample(x * cos - y * sin, x * sin + y * cos)
+    errors = true_x * cos + true_y * sin - x, true_y * cos - true_x * sin - y
+    squares = np.stack([x * x, y * y], axis=1) / 1e6
+    (xx, xy), (yx, yy) = (
+        np.linalg.lstsq(squares * along[:, None], error)[0].tolist()
+        for along, error in zip((x, y), errors, strict=True)
+    )
+    return Distortion(xx_per_mm2=xx, xy_per_mm2=xy, yx_per_mm2=yx, yy_per_mm2=yy)

@@ -3,13 +3,19 @@
 from .instruments import Daq, Focus, GainOutput, Laser, Pmt, Scanner, Shutter, Stage, Waveplate
 from .model import Limits, Rig, Simulation
 from .objective import Objective, PowerCurve
+from .widefield import Camera, FilterWheel, Lamp, Led, MicroManager
 
 __all__ = [
+    "Camera",
     "Daq",
+    "FilterWheel",
     "Focus",
     "GainOutput",
+    "Lamp",
     "Laser",
+    "Led",
     "Limits",
+    "MicroManager",
     "Objective",
     "Pmt",
     "PowerCurve",

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, model_validator
 
-from ..spec import Spec
+from ..spec import Span, Spec
 from ..tile import turn
+
+MICRO_MANAGER = "micro-manager"
+MANUAL = "manual"
 
 
 class Daq(Spec):
@@ -68,6 +71,8 @@ class Instrument(Spec):
     """COM3, /dev/ttyUSB0, or any pyserial URL."""
     baud: PositiveInt | None = None
     """Left out, the driver's usual rate."""
+    device: str | None = None
+    """For the driver micro-manager, its label. Left out, the configuration's default."""
 
 
 class Stage(Instrument):
@@ -87,6 +92,7 @@ class Stage(Instrument):
     """With the next two, used for time estimates and time-outs; not sent to the controller."""
     acceleration_mm_per_s2: PositiveFloat = 1000.0
     settle_ms: float = Field(default=80.0, ge=0)
+    """Also waited after each move, where the controller cannot say that it has settled."""
     tolerance_um: PositiveFloat = 5.0
     """How far from its target the stage may report itself after a move."""
 
@@ -132,7 +138,13 @@ class Shutter(Instrument):
 class Waveplate(Instrument):
     address: str = Field(default="0", pattern="^[0-9A-F]$")
     """The mount's address on an Elliptec bus."""
+    counts_per_deg: PositiveFloat | None = None
+    """For an APT mount other than a K10CR1, or a PRM1Z8 on a KDC101."""
 
 
-class Laser(Spec):
+class Laser(Instrument):
+    driver: str = MANUAL
     wavelength_nm: PositiveFloat
+    """What it is tuned to by hand; with a driver, the wavelength for plans that give none."""
+    range_nm: Span = (680.0, 1300.0)
+    tuning_timeout_s: PositiveFloat = 30.0

@@ -1,13 +1,28 @@
 """The rig as a whole."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from ..errors import InputError
 from ..spec import Span, Spec, unknown, versions_up_to
-from .instruments import Daq, Focus, GainOutput, Laser, Pmt, Scanner, Shutter, Stage, Waveplate
+from .calibration import SavedCalibration, calibration_folder, saved_calibrations
+from .instruments import (
+    MICRO_MANAGER,
+    Daq,
+    Focus,
+    GainOutput,
+    Instrument,
+    Laser,
+    Pmt,
+    Scanner,
+    Shutter,
+    Stage,
+    Waveplate,
+)
 from .objective import Objective
+from .widefield import Camera, FilterWheel, Lamp, Led, MicroManager, Source
 
 
 class Limits(Spec):
@@ -15,6 +30,8 @@ class Limits(Spec):
 
     power_mw: PositiveFloat = 50.0
     pmt_control_v: PositiveFloat = 0.9
+    led_current_ma: PositiveFloat | None = None
+    """From the LED's own label. A rig with an LED must give it."""
     stage_x_um: Span | None = None
     """In the stage's own coordinates, like stage_y_um."""
     stage_y_um: Span | None = None
@@ -34,6 +51,8 @@ class Simulation(Spec):
     seed: int
     host_faults: tuple[str, ...] = ()
     """Faults of the computer, which no instrument can cause, for the scan to act out."""
+    hands: Stage | None = None
+    """What turns the knobs of a simulated manual stage."""
 
 
 class Rig(Spec):
@@ -51,6 +70,71 @@ class Rig(Spec):
     laser: Laser | None = None
     shutter: Shutter | None = None
     waveplate: Waveplate | None = None
+    micro_manager: MicroManager | None = None
+    camera: Camera | None = None
+    led: Led | None = None
+    lamp: Lamp | None = None
+    filter_wheel: FilterWheel | None = None
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Reads a rig file, and applies the calibrations that are saved beside it."""
+        rig = super().load(path)._anchored(Path(path).absolute().parent)
+        for saved, file in saved_calibrations(calibration_folder(Path(path).absolute())):
+            rig = rig.calibrated(saved, file)
+        return rig
+
+    def _anchored(self, folder: Path) -> Self:
+        if self.micro_manager is None:
+            return self
+        paths = {key: folder / at for key, at in self.micro_manager if isinstance(at, Path)}
+        return self.replace(micro_manager=self.micro_manager.replace(**paths))
+
+    def calibrated(self, saved: SavedCalibration, file: Path) -> Self:
+        if saved.simulated and self.simulation is None:
+            raise InputError(f"{file} was measured on a simulator; remove it")
+        if saved.objective not in self.objectives:
+            raise InputError(f"{file}: {unknown('objective', saved.objective, [*self.objectives])}")
+        origin = saved.model_dump(include={"what", "modality", "date"}) | {"name": file.stem}
+        values = saved.values | {"measured": [origin]}
+        if "fields" in values:
+            values["fields"] = [
+                each | {"file": file.with_suffix(".npz")} for each in values["fields"]
+            ]
+        try:
+            objective = self.objectives[saved.objective].updated(values)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+        return self.replace(objectives=self.objectives | {saved.objective: objective})
+
+    @model_validator(mode="after")
+    def _camera_side_is_whole(self) -> Self:
+        hosted = self.camera or any(each.driver == MICRO_MANAGER for each in self.instruments())
+        if hosted and self.micro_manager is None:
+            raise ValueError("a camera or a micro-manager device needs a micro_manager section")
+        if self.led and self.limits.led_current_ma is None:
+            raise ValueError("limits.led_current_ma is required: read it from the LED's label")
+        if self.lamp and self.lamp.always_on and self.pmts:
+            raise ValueError("a lamp that is always_on cannot share a rig with PMTs")
+        return self
+
+    def sources(self) -> dict[str, Source]:
+        """The camera's lights, by the names under which they are leased."""
+        return {name: s for name, s in (("LED", self.led), ("lamp", self.lamp)) if s}
+
+    def instruments(self) -> list[Instrument]:
+        sections = [*dict(self).values(), *(each.shutter for each in self.sources().values())]
+        return [each for each in sections if isinstance(each, Instrument)]
+
+    def modalities(self) -> list[str]:
+        """Those that it has the instruments for."""
+        can = {
+            "multiphoton": self.scanner and self.pmts and self.laser,
+            "duv": self.camera and self.led,
+            "dic": self.camera and self.lamp and self.lamp.dic,
+            "brightfield": self.camera and self.lamp and not self.lamp.dic,
+        }
+        return [name for name, has in can.items() if has]
 
     @model_validator(mode="after")
     def _wiring_is_possible(self) -> Self:
@@ -67,6 +151,8 @@ class Rig(Spec):
         used += [pmt.input for pmt in self.pmts] + [pmt.trip_line for pmt in self.pmts]
         used += [pmt.gain.output for pmt in self.pmts if isinstance(pmt.gain, GainOutput)]
         used.append(self.shutter.gate_line if self.shutter else None)
+        used += [source.gate_line for source in self.sources().values()]
+        used.append(self.led.current_output if self.led else None)
         return [name.lower() for name in used if name]
 
     def objective_name(self, name: str | None) -> str:

@@ -2,16 +2,19 @@
 
 import datetime
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
+from ..corrections import Distortion
 from ..errors import InputError
 from ..spec import Spec
 from ..tile import turn
+from .calibration import FieldsFile, Measured, WhiteBalance
 
 WAVELENGTH_TOLERANCE_NM = 2.0
+_RECORDS = ("power", "white_balance", "fields", "measured")
 
 
 class PowerCurve(Spec):
@@ -46,7 +49,39 @@ class Objective(Spec):
     scan_swap_xy: bool = False
     scan_rotation_deg: float = 0.0
     """The angle from the sample's x axis towards its y axis at which the beam's x axis runs."""
+    scan_lag_us: float | None = Field(default=None, ge=0, le=1000)
+    """Left out, the scanner's lag_us."""
+    scan_distortion: Distortion | None = None
     power: tuple[PowerCurve, ...] = ()
+    camera_pixel_um: PositiveFloat | None = None
+    """On the sample, without binning."""
+    camera_swap_xy: bool = False
+    """With the two flips, which come after it, this turns the camera's frame upright."""
+    camera_flip_x: bool = False
+    camera_flip_y: bool = False
+    camera_rotation_deg: float = Field(default=0.0, ge=-45, le=45)
+    """The angle from the sample's x axis towards its y axis at which upright rows run."""
+    camera_offset_um: tuple[float, float] = (0.0, 0.0)
+    """The centre of the camera's frame, from the optical axis."""
+    camera_distortion: Distortion | None = None
+    white_balance: tuple[WhiteBalance, ...] = ()
+    fields: tuple[FieldsFile, ...] = ()
+    measured: tuple[Measured, ...] = ()
+    """The saved calibrations that have been applied."""
+
+    def updated(self, values: dict[str, Any]) -> Self:
+        """Lists of records grow, and the last one that suits is used."""
+        grown = {key: (*getattr(self, key), *values[key]) for key in _RECORDS if key in values}
+        return self.replace(**values | grown)
+
+    def origins(self, modality: str) -> dict[str, str]:
+        """The name of the latest saved calibration of each kind."""
+        return {each.what: each.name for each in self.measured if each.modality == modality}
+
+    def camera_axes(self) -> np.ndarray:
+        """Takes a step (x, y) on the sensor to the same step in the upright frame."""
+        flips = np.diag([-1 if self.camera_flip_x else 1, -1 if self.camera_flip_y else 1])
+        return flips[:, ::-1] if self.camera_swap_xy else flips
 
     def scan_matrix(self) -> np.ndarray:
         """Takes the mirrors' (x, y) volts to the beam's offset on the sample, in µm."""
@@ -64,5 +99,5 @@ class Objective(Spec):
         known = ", ".join(f"{curve.wavelength_nm:g} nm" for curve in self.power) or "none"
         raise InputError(
             f"the objective has no power calibration at {wavelength_nm:g} nm (it has: {known}); "
-            "measure one and add it to the rig file"
+            "measure one with optibiopsy calibrate power"
         )

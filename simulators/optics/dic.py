@@ -121,7 +121,7 @@ def planes(
 def surroundings(patch: Patch, margin_um: float = 8.0) -> tuple[Patch, tuple[slice, slice]]:
     """A larger patch whose wrapped edges do not show in this one, and this one's place in it."""
     margin = math.ceil(margin_um / patch.pitch_um)
-    height, width = (fft.next_fast_len(n + 2 * margin) for n in patch[3:])
-    reach_um = margin * patch.pitch_um
-    wider = Patch(patch.x_um - reach_um, patch.y_um - reach_um, patch.pitch_um, height, width)
+    wider = patch.grown(margin)
+    height, width = (fft.next_fast_len(n) for n in wider[3:])
+    wider = wider._replace(height=height, width=width)
     return wider, (slice(margin, margin + patch.height), slice(margin, margin + patch.width))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from ..misalignment import bent
+
 MAX_ACCELERATION_UM_PER_S2 = 1.2e9
 MAX_SPEED_UM_PER_S = 2e6
 UM_PER_V = 100.0
@@ -19,6 +21,7 @@ class Mirrors:
     """A pure delay plus the servo's first-order response."""
     um_per_v: tuple[tuple[float, float], tuple[float, float]] = ((UM_PER_V, 0.0), (0.0, -UM_PER_V))
     """Takes (x, y) volts to the beam's offset on the sample. The y mirror runs backwards."""
+    bend_per_mm2: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
 
     def overdriven(self, volts: np.ndarray, held_v: np.ndarray, rate_hz: float) -> bool:
         """Whether a waveform that starts from `held_v` would trip the servo."""
@@ -40,7 +43,7 @@ class Mirrors:
             _follow(axis, first - delay - settling, count + settling, servo) for axis in volts
         ]
         x, y = (axis[settling:] for axis in followed)
-        return np.stack([row[0] * x + row[1] * y for row in self.um_per_v])
+        return bent(np.stack([a * x + b * y for a, b in self.um_per_v]), self.bend_per_mm2)
 
 
 @njit(nogil=True, cache=True)

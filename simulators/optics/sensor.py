@@ -22,14 +22,7 @@ def blurred(render: Callable[[Patch], np.ndarray], patch: Patch, sigma_um: float
     sigma_px = sigma_um / patch.pitch_um
     margin = math.ceil(2.5 * sigma_px)
     taps = np.exp(-0.5 * (np.arange(-margin, margin + 1) / sigma_px) ** 2)
-    reach_um = margin * patch.pitch_um
-    wider = Patch(
-        patch.x_um - reach_um,
-        patch.y_um - reach_um,
-        patch.pitch_um,
-        patch.height + 2 * margin,
-        patch.width + 2 * margin,
-    )
+    wider = patch.grown(margin)
     return _convolve(
         np.ascontiguousarray(render(wider), np.float32), (taps / taps.sum()).astype(np.float32)
     )

@@ -29,14 +29,7 @@ def emission(specimen: Specimen, patch: Patch, defocus_um: float = 0.0) -> np.nd
         math.hypot(_SPOT_SIGMA_UM, _BLUR_PER_DEFOCUS * min(abs(defocus_um), 40)) / patch.pitch_um
     )
     margin = math.ceil(3 * sigma_px)
-    reach_um = margin * patch.pitch_um
-    wider = patch._replace(
-        x_um=patch.x_um - reach_um,
-        y_um=patch.y_um - reach_um,
-        height=patch.height + 2 * margin,
-        width=patch.width + 2 * margin,
-    )
-    tissue = specimen.render(wider)
+    tissue = specimen.render(patch.grown(margin))
     tpf = (
         tissue[CYTOPLASM] + 0.3 * tissue[COLLAGEN] + 0.08 * tissue[NUCLEI] + 0.4 * tissue[NUCLEOLI]
     )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..bench import Bench
-from . import multiphoton
+from . import cameras, combined, multiphoton
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,10 @@ class Preset:
 PRESETS = {
     "multiphoton": Preset("colon", partial(multiphoton.build, watchdog=True)),
     "multiphoton-mio": Preset("colon", partial(multiphoton.build, watchdog=False)),
+    "duv": Preset("lymph-node", cameras.duv),
+    "duv-manual": Preset("lymph-node", cameras.duv_manual),
+    "dic": Preset("lung", cameras.interference_contrast),
+    "brightfield": Preset("colon", partial(cameras.brightfield, model=cameras.COLOUR)),
+    "multispectral": Preset("colon", partial(cameras.brightfield, model=cameras.SPECTRAL)),
+    "combined": Preset("colon", combined.build),
 }

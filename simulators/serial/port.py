@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..world import World
 
@@ -16,6 +16,8 @@ _SPLIT_S = 0.15
 
 class Instrument(ABC):
     baud: int
+    send_unasked: Callable[[bytes], None] = staticmethod(lambda message: None)
+    """Reaches whoever has the port open."""
 
     @abstractmethod
     def split(self, received: bytes) -> tuple[bytes, bytes] | None:
@@ -31,6 +33,12 @@ def split_at(end: bytes, received: bytes) -> tuple[bytes, bytes] | None:
     return (request, rest) if found else None
 
 
+def stop_listening(listener: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        listener.shutdown(socket.SHUT_RDWR)
+    listener.close()
+
+
 class Port:
     """Serves one client at a time, like a real port."""
 
@@ -41,9 +49,7 @@ class Port:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+        stop_listening(self._listener)
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
@@ -54,7 +60,11 @@ class Port:
                     self._serve(client)
 
     def _serve(self, client: socket.socket) -> None:
-        received = b""
+        def send_unasked(message: bytes) -> None:
+            with contextlib.suppress(OSError):
+                client.sendall(message)
+
+        received, self._instrument.send_unasked = b"", send_unasked
         while data := client.recv(4096):
             if self._strikes("port-vanishes"):
                 return self.close()

@@ -21,6 +21,11 @@ class Patch(NamedTuple):
         """With exact field types, so that numba compiles one version of each kernel."""
         return Patch(float(self.x_um), float(self.y_um), float(self.pitch_um), *map(int, self[3:]))
 
+    def grown(self, margin: int) -> "Patch":
+        """With so many more pixels on every side."""
+        x_um, y_um = (at - margin * self.pitch_um for at in (self.x_um, self.y_um))
+        return Patch(x_um, y_um, self.pitch_um, self.height + 2 * margin, self.width + 2 * margin)
+
 
 class Specimen:
     """Bare glass, and the base of all specimens. Any patch gives the same tissue at one point."""

@@ -12,8 +12,8 @@ from ...acquire.images import Image, Window, open_image
 from .specimen import COLLAGEN, CYTOPLASM, GLASS, NUCLEI, Patch, Specimen
 
 # Optical densities of haematoxylin and eosin in R, G, B (Ruifrok and Johnston, 2001).
-_STAINS = np.array([[0.650, 0.704, 0.286], [0.072, 0.990, 0.105]])
-_UNMIX = np.linalg.pinv(_STAINS).T.astype(np.float32)
+STAINS = np.array([[0.650, 0.704, 0.286], [0.072, 0.990, 0.105]])
+_UNMIX = np.linalg.pinv(STAINS).T.astype(np.float32)
 _GLASS_DENSITY = 0.08
 
 

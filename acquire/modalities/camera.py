@@ -1,0 +1,248 @@
+"""What the camera modalities share: light for the exposure alone, and a fresh frame each time."""
+
+import contextlib
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ..devices import CameraSetup
+from ..errors import DeviceError, InputError
+from ..light import Lease
+from ..microscope import Microscope
+from ..plan.camera import CameraSettings
+from ..plan.settings import ZStack
+from ..rig.widefield import Band
+from ..tile import RGB, TileFormat
+from .framing import Framing
+from .imager import Checkpoint, Exposure, Imager, Lines
+
+_POLL_S = 0.03
+_SWITCHING_S = 0.015
+_FOCUS_PX = 768
+_COARSEST_BINNING = 8
+_Result = TypeVar("_Result")
+
+
+class CameraImager(Imager):
+    modality: ClassVar[str]
+    source: ClassVar[str]
+    grey_channel: ClassVar[str]
+
+    def __init__(self, microscope: Microscope, settings: CameraSettings) -> None:
+        super().__init__(microscope)
+        rig = microscope.rig
+        rig.require(self.modality, "camera", self.source.lower())
+        assert microscope.devices.camera and rig.camera
+        self._camera, self._spec = microscope.devices.camera, rig.camera
+        sensor, light = self._camera.sensor, rig.sources()[self.source]
+        if settings.gain is not None and sensor.gain is None:
+            raise InputError(
+                f"the camera has no {rig.camera.gain_property}; see camera.gain_property"
+            )
+        settings = self._completed(settings).replace(
+            objective=rig.objective_name(settings.objective),
+            exposure_ms=settings.exposure_ms or light.exposure_ms / self._summed(settings.binning),
+            gain=sensor.gain if settings.gain is None else settings.gain,
+        )
+        self._objective = objective = rig.objective(settings.objective)
+        balances = [each for each in objective.white_balance if each.modality == self.modality]
+        channels = self._channels(settings)
+        self._balance = balances[-1] if balances and sensor.colour else None
+        self._framing = framing = Framing(sensor, objective, settings, self._balance)
+        assert settings.exposure_ms
+        setup = CameraSetup(settings.exposure_ms, settings.gain, settings.binning, framing.roi)
+        self._setup = setup
+        self.settings = settings.replace(exposure_ms=self._camera.configure(setup))
+        self._shots = self._bands(settings) or [None]
+        self._open_s = light.shutter.open_ms / 1000 if light.shutter else 0.0
+        self.frames_skipped = 0
+        """Passed over by `stream` to show a newer one."""
+
+        self.offset_um = framing.offset_um
+        self.format = TileFormat(
+            modality=self.modality,
+            channels=channels,
+            dtype=sensor.dtype,
+            planes=len(settings.z_offsets_um()),
+            height=framing.height,
+            width=framing.width,
+            pixel_um=framing.pixel_um,
+            z_step_um=settings.z_stack.step_um if settings.z_stack else None,
+            rotation_deg=objective.camera_rotation_deg,
+            full_scale=sensor.full_scale,
+            simulated=microscope.simulated,
+            settings=self.settings.model_dump(mode="json"),
+        )
+        self._estimate()
+
+    def _estimate(self) -> None:
+        rig, planes, shots = self.microscope.rig, self.format.planes, len(self._shots)
+        exposed_s = sum(self._for(band).exposure_ms for band in self._shots) / 1000
+        lit_s = exposed_s + shots * (2 * self._open_s + _SWITCHING_S)
+        waits_ms = shots * self._spec.readout_ms
+        waits_ms += shots * rig.filter_wheel.settle_ms if rig.filter_wheel and shots > 1 else 0
+        waits_ms += rig.focus.settle_ms if rig.focus and planes > 1 else 0
+        self.seconds = planes * (lit_s + waits_ms / 1000)
+        self.tile_dose_mj = planes * lit_s * self.power_mw
+
+    def _summed(self, binning: int) -> int:
+        return binning**2 if self._spec.binning_sums else 1
+
+    def _for(self, band: Band | None) -> CameraSetup:
+        factor = band.exposure_factor if band else 1.0
+        return replace(self._setup, exposure_ms=self._setup.exposure_ms * factor)
+
+    @abstractmethod
+    def _completed(self, settings: Any) -> Any:
+        """Checks the modality's own settings, and fills them in from the rig."""
+
+    @property
+    @abstractmethod
+    def power_mw(self) -> float:
+        """At the sample."""
+
+    def _bands(self, settings: Any) -> list[Band]:
+        return []
+
+    def _channels(self, settings: Any) -> tuple[str, ...]:
+        return RGB if self._camera.sensor.colour else (self.grey_channel,)
+
+    def z_offsets_um(self) -> list[float]:
+        return self.settings.z_offsets_um()
+
+    def quick_settings(self, coarse: bool) -> CameraSettings:
+        settings, (width, height) = self.settings, self._framing.whole_px
+        most = _COARSEST_BINNING if coarse else 1
+        binning = max(each for each in self._camera.sensor.binnings if each <= most)
+        left, top, across, down = settings.roi_px or (0, 0, width, height)
+        w, h = min(across, _FOCUS_PX), min(down, _FOCUS_PX)
+        assert settings.exposure_ms
+        return settings.replace(
+            z_stack=ZStack(planes=1, step_um=1.0),
+            binning=binning,
+            exposure_ms=settings.exposure_ms
+            * self._summed(settings.binning)
+            / self._summed(binning),
+            roi_px=None if coarse else (left + (across - w) // 2, top + (down - h) // 2, w, h),
+        )
+
+    def geometry(self) -> dict[str, Any]:
+        fields = self.settings.model_dump(mode="json", include={"binning", "gain", "bands"})
+        axes = self._objective.camera_axes().tolist()
+        return fields | {"roi": list(self._framing.roi), "axes": axes}
+
+    def calibrations(self) -> dict[str, Any]:
+        objective = self._objective
+        names = {name for name, _ in objective if name.startswith("camera_")} - {
+            "camera_distortion"
+        }
+        return {
+            "objective": objective.model_dump(mode="json", include={"na", *names}),
+            "white_balance": self._balance and self._balance.model_dump(mode="json"),
+        } | self._corrections(objective.camera_distortion, self._framing.off_centre_um)
+
+    def prepare(self) -> None:
+        self.microscope.protect_pmts()
+        self._camera.configure(self._for(self._shots[0]))
+
+    def expose(self, z_um: float, checkpoint: Checkpoint) -> Exposure:
+        pixels = np.empty(self.format.shape, self.format.dtype)
+        clipped, ended = np.zeros((len(pixels), len(self._shots))), 0.0
+        for plane, offset_um in enumerate(self.z_offsets_um()):
+            self.microscope.focus_to(z_um + offset_um)
+            for shot, out in enumerate(np.split(pixels[plane], len(self._shots))):
+                exposure_s = self._get_ready(self._shots[shot], checkpoint)
+                with self._lit(exposure_s) as lease:
+                    self._camera.start_exposure()
+                    self._await(self._camera.exposed, exposure_s, lease, checkpoint)
+                    ended = time.time()
+                clipped[plane, shot] = self._take(self._camera.read(), out)
+            self.lines.emit(Lines(pixels[plane], 0, self.format.height))
+        return Exposure(pixels, ended, float(clipped.mean(axis=0).max()))
+
+    def dark_frame(self, checkpoint: Checkpoint) -> np.ndarray:
+        """One (channel, y, x) frame with the light left off."""
+        frame = np.empty(self.format.shape[1:], self.format.dtype)
+        for band, out in zip(self._shots, np.split(frame, len(self._shots)), strict=True):
+            exposure_s = self._get_ready(band, checkpoint)
+            self._camera.start_exposure()
+            self._await(self._camera.exposed, exposure_s, None, checkpoint)
+            self._take(self._camera.read(), out)
+        return frame
+
+    def stream(self, checkpoint: Checkpoint, every_frame: bool = False) -> Iterator[np.ndarray]:
+        """The newest frame each time, unless `every_frame`. Of several bands, the middle one."""
+        camera, shots = self._camera, len(self._shots)
+        exposure_s = self._get_ready(self._shots[shots // 2], checkpoint)
+        frame_s = exposure_s + self._spec.readout_ms / 1000
+        shape = self.format.shape[1:]
+        with contextlib.ExitStack() as after_the_light, self._lit(0.0) as lease:
+            after_the_light.callback(camera.stop_sequence)
+            camera.start_sequence()
+            while True:
+                frame, skipped = self._await(
+                    lambda wait_s: camera.next_frame(wait_s, not every_frame),
+                    frame_s,
+                    lease,
+                    checkpoint,
+                )
+                lease.verify()
+                self.frames_skipped += skipped
+                out = np.empty((shape[0] // shots, *shape[1:]), self.format.dtype)
+                self._take(frame, out)
+                yield out if shots == 1 else np.broadcast_to(out, shape)
+
+    def _take(self, frame: np.ndarray, out: np.ndarray) -> float:
+        return self._framing.upright(frame, out)
+
+    def _get_ready(self, band: Band | None, checkpoint: Checkpoint) -> float:
+        """Returns the exposure in seconds. Another imager may have used the camera meanwhile."""
+        exposure_ms = self._camera.configure(self._for(band))
+        if band and self.microscope.devices.filter_wheel:
+            self.microscope.devices.filter_wheel.select(band.position)
+        self._camera.wait_ready()
+        checkpoint()
+        return exposure_ms / 1000
+
+    @contextlib.contextmanager
+    def _lit(self, least_s: float) -> Iterator[Lease]:
+        """The dose is for as long as the light was on, which is more than the exposure."""
+        began = None
+        try:
+            with self.microscope.light.lease(self.source) as lease:
+                began = time.monotonic()
+                lease.confirm()
+                time.sleep(self._open_s)
+                yield lease
+        except BaseException:
+            least_s = 0.0
+            raise
+        finally:
+            if began is not None:
+                self.dose_mj += self.power_mw * max(least_s, time.monotonic() - began)
+
+    def _await(
+        self,
+        poll: Callable[[float], _Result | None],
+        due_s: float,
+        lease: Lease | None,
+        checkpoint: Checkpoint,
+    ) -> _Result:
+        """Keeps the light on while the camera is within its time, and no longer."""
+        deadline = time.monotonic() + due_s + self._spec.latency_ms / 1000
+        while True:
+            checkpoint()
+            late = time.monotonic() > deadline
+            if result := poll(_POLL_S):
+                return result
+            if late:
+                raise DeviceError(
+                    f"the camera has hung: no frame came within {self._spec.latency_ms:g} ms "
+                    "(camera.latency_ms) of its time"
+                )
+            if lease:
+                lease.renew()

@@ -1,0 +1,1 @@
+"""Any Micro-Manager hardware, through pymmcore-plus in a helper process."""

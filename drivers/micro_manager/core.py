@@ -1,0 +1,149 @@
+"""In the helper process: the Micro-Manager core, and its stages, shutters and wheels."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator, Sequence
+from importlib.metadata import EntryPoint
+from typing import Any
+
+from pymmcore_plus import CMMCorePlus, DeviceType
+from pymmcore_plus.experimental.unicore import UniMMCore
+
+from ...acquire.errors import DeviceError, InputError, describe
+from ...acquire.files import read_input
+from ...acquire.rig import Camera, MicroManager
+from ...acquire.spec import unknown
+from ..guardian import Guardian
+from .camera import CoreCamera
+from .device import CoreDevice
+
+_MAX_CONFIG_BYTES = 16 << 20
+_HOMING_TIMEOUT_S = 100.0
+
+
+class Core:
+    def __init__(self, section: dict[str, Any]) -> None:
+        spec = MicroManager(**section)
+        text = read_input(spec.config, _MAX_CONFIG_BYTES) if spec.config else b""
+        kind = UniMMCore if spec.python_devices or b"#py " in text else CMMCorePlus
+        self._core: Any = kind(mm_path=spec.adapters and str(spec.adapters))
+        if spec.config:
+            with _loading(str(spec.config)):
+                self._core.loadSystemConfiguration(spec.config)
+        for label, device in spec.python_devices.items():
+            with _loading(f"the Python device {label}"):
+                factory = EntryPoint(label, device.factory, "").load()
+                self._core.loadPyDevice(label, factory(**device.options))
+                self._core.initializeDevice(label)
+        self._core.setAutoShutter(False)  # light is switched only under a lease
+        for label in self._labels(DeviceType.Shutter):
+            Shutter(self._core, label).set_on(False)
+
+    def _labels(self, kind: DeviceType) -> list[str]:
+        return list(self._core.getLoadedDevicesOfType(kind))
+
+    def _label(self, kind: DeviceType, label: str | None, default: str) -> str:
+        present, name = self._labels(kind), f"Micro-Manager {kind.name}"
+        label = label or default or (present[0] if len(present) == 1 else None)
+        if label is None:
+            raise InputError(
+                f"give the {name}'s label as device (known: {', '.join(present) or 'none'})"
+            )
+        if label not in present:
+            raise InputError(unknown(name, label, present))
+        return label
+
+    def camera(self, section: dict[str, Any]) -> CoreCamera:
+        spec = Camera(**section)
+        label = self._label(DeviceType.Camera, spec.device, self._core.getCameraDevice())
+        return CoreCamera(self._core, label, spec)
+
+    def stage(self, section: dict[str, Any]) -> "Drive":
+        label = self._label(DeviceType.XYStage, section["device"], self._core.getXYStageDevice())
+        return Drive(self._core, label, 2, section["settle_ms"] / 1000)
+
+    def focus(self, section: dict[str, Any]) -> "Drive":
+        label = self._label(DeviceType.Stage, section["device"], self._core.getFocusDevice())
+        return Drive(self._core, label, 1, section["settle_ms"] / 1000)
+
+    def filter_wheel(self, section: dict[str, Any]) -> "Wheel":
+        wheel = Wheel(self._core, self._label(DeviceType.State, section["device"], ""))
+        for band in section["bands"].values():
+            wheel.check(band["position"])
+        return wheel
+
+    def gate(self, label: str | None, lease_s: float) -> Guardian:
+        label = self._label(DeviceType.Shutter, label, self._core.getShutterDevice())
+        return Guardian(Shutter(self._core, label), lease_s)
+
+    def close(self) -> None:
+        self._core.unloadAllDevices()
+
+
+@contextlib.contextmanager
+def _loading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = " ".join(describe(error).split())[:600]
+        raise InputError(f"Micro-Manager cannot load {what}: {reason}") from None
+
+
+class Drive(CoreDevice):
+    """Micro-Manager knows neither a drive's travel nor whether it is referenced."""
+
+    def __init__(self, core: Any, label: str, axes: int, settle_s: float) -> None:
+        super().__init__(core, label)
+        self._axes, self._settle_s = axes, settle_s
+
+    def position_um(self) -> tuple[float, ...]:
+        if self._axes == 1:
+            return (self.core.getPosition(self.label),)
+        return tuple(self.core.getXYPosition(self.label))
+
+    def travel_um(self) -> tuple[tuple[float, float], ...]:
+        return ((-math.inf, math.inf),) * self._axes
+
+    def move_to(self, target_um: Sequence[float], timeout_s: float) -> None:
+        move = self.core.setPosition if self._axes == 1 else self.core.setXYPosition
+        move(self.label, *map(float, target_um))
+        self.wait("reach its target", timeout_s)
+        time.sleep(self._settle_s)
+
+    def referenced(self) -> bool:
+        return True
+
+    def home(self) -> None:
+        if self._axes == 2:
+            self.core.home(self.label)
+            self.wait("finish homing", _HOMING_TIMEOUT_S)
+
+    def stop(self) -> None:
+        if self.core.deviceBusy(self.label):  # many adapters refuse to stop a drive at rest
+            self.core.stop(self.label)
+
+
+class Shutter(CoreDevice):
+    def set_on(self, on: bool) -> None:
+        self.core.setShutterOpen(self.label, on)
+        self.wait("open" if on else "close", 1.0)
+        if bool(self.core.getShutterOpen(self.label)) != on:
+            raise DeviceError(f"the shutter {self.label} did not {'open' if on else 'close'}")
+
+
+class Wheel(CoreDevice):
+    def position(self) -> int:
+        return int(self.core.getState(self.label))
+
+    def check(self, position: int) -> None:
+        if not 0 <= position < (count := self.core.getNumberOfStates(self.label)):
+            raise InputError(f"{self.label} has the positions 0 to {count - 1}, not {position}")
+
+    def select(self, position: int) -> None:
+        self.check(position)
+        if self.position() != position:
+            self.core.setState(self.label, position)
+        self.wait("reach its position", 10.0)
+        if self.position() != position:
+            raise DeviceError(f"{self.label} stopped at {self.position()}, not {position}")

@@ -1,0 +1,168 @@
+"""Micro-Manager's devices as the acquiring process sees them.
+
+The core runs in a helper process. That keeps a shutter under guard even when it shares a
+controller with the stage, and lets a camera that has hung or crashed be started afresh.
+"""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ...acquire.devices import CameraSetup, Sensor
+from ...acquire.errors import DeviceError
+from ...acquire.rig import MicroManager
+from ...acquire.spec import Spec
+from ..guardian import GuardedGate
+from ..helper import SLOW_S, Helper
+
+_CORE = "core"
+_PRETEND = ("of DemoCamera,", "of SequenceTester,", "of optibiopsy.simulators.")
+
+
+class Host:
+    def __init__(self, spec: MicroManager) -> None:
+        self.helper = Helper("Micro-Manager")
+        try:
+            self.helper.load(_CORE, "micro_manager.core:Core", spec.model_dump(mode="json"))
+        except BaseException:
+            self.close()
+            raise
+
+    def open(self, kind: str, spec: Spec) -> Any:
+        self.helper.make(kind, _CORE, kind, spec.model_dump(mode="json"))
+        proxies = {"camera": _Camera, "stage": _Drive, "focus": _Drive, "filter_wheel": _Wheel}
+        return proxies[kind](self.helper, kind, spec)
+
+    def gate(self, source: str, label: str | None, lease_s: float) -> GuardedGate:
+        self.helper.make(source, _CORE, "gate", label, lease_s)
+        return GuardedGate(self.helper, source)
+
+    def close(self) -> None:
+        self.helper.close()
+
+
+class _Proxy:
+    def __init__(self, helper: Helper, name: str, spec: Any) -> None:
+        self._helper, self._name, self._spec = helper, name, spec
+        self.simulated = any(each in self.identify() for each in _PRETEND)
+
+    def _call(self, method: str, *arguments: Any, timeout_s: float = 15.0) -> Any:
+        return self._helper.call(self._name, method, *arguments, timeout_s=timeout_s)
+
+    def identify(self) -> str:
+        return self._call("identify")
+
+    def close(self) -> None:
+        """It goes with the host."""
+
+
+class _Drive(_Proxy):
+    def position_um(self) -> tuple[float, ...]:
+        return tuple(self._call("position_um"))
+
+    def travel_um(self) -> tuple[tuple[float, float], ...]:
+        return tuple(map(tuple, self._call("travel_um")))
+
+    def move_to(self, target_um: Sequence[float], timeout_s: float) -> None:
+        self.position_um()  # finds out whether the host is still the same
+        if self._helper.restarts:
+            raise DeviceError(
+                f"Micro-Manager was restarted, so the {self._name} may have lost its origin; "
+                "connect again"
+            )
+        self._call("move_to", list(target_um), timeout_s, timeout_s=timeout_s + 15)
+
+    def referenced(self) -> bool:
+        return self._call("referenced")
+
+    def home(self) -> None:
+        self._call("home", timeout_s=SLOW_S)
+
+    def stop(self) -> None:
+        self._call("stop")
+
+
+class _Wheel(_Proxy):
+    def position(self) -> int:
+        return self._call("position")
+
+    def select(self, position: int) -> None:
+        self._call("select", position)
+
+
+class _Camera(_Proxy):
+    def __init__(self, helper: Helper, name: str, spec: Any) -> None:
+        super().__init__(helper, name, spec)
+        self._busy: Future | None = None
+        """The last call that a hung camera would not return from."""
+        self._due = self._exposure_ms = 0.0
+        self._attach()
+
+    def _attach(self) -> None:
+        sensor, file = self._call("describe")
+        self.sensor = Sensor(**sensor | {"binnings": tuple(sensor["binnings"])})
+        self._shared = np.memmap(file, np.uint8, "r")
+        self._setup: CameraSetup | None = None
+        self._restarts = self._helper.restarts
+
+    def _begin(self, method: str, *arguments: Any) -> Future:
+        self._busy = self._helper.submit(self._name, method, *arguments)
+        self._due = time.monotonic() + (self._exposure_ms + self._spec.latency_ms) / 1000
+        return self._busy
+
+    def _recover(self) -> None:
+        """Lets an abandoned exposure end, and replaces a host in which it never does."""
+        if self._busy:
+            if not wait([self._busy], max(0.0, self._due - time.monotonic()) + 0.5).done:
+                self._helper.restart()
+            elif self._busy.exception():
+                self.identify()  # starts a new host if that is what failed
+        self._busy = None
+        if self._restarts != self._helper.restarts:
+            self._attach()
+
+    def configure(self, setup: CameraSetup) -> float:
+        self._recover()
+        if setup != self._setup:
+            self._setup = None
+            self._exposure_ms = self._call("configure", asdict(setup))
+            self._setup = setup
+        return self._exposure_ms
+
+    def wait_ready(self) -> None:
+        self._helper.result(self._begin("wait_ready"), SLOW_S)
+
+    def start_exposure(self) -> None:
+        if self._restarts != self._helper.restarts:
+            raise DeviceError("Micro-Manager was restarted, and the camera has lost its settings")
+        self._begin("snap")
+
+    def exposed(self, timeout_s: float) -> bool:
+        assert self._busy, "start_exposure() comes first"
+        return bool(wait([self._busy], timeout_s).done) and self._busy.result() is None
+
+    def read(self) -> np.ndarray:
+        return self._frame(self._helper.result(self._begin("read"), SLOW_S))
+
+    def _frame(self, shape: list[int]) -> np.ndarray:
+        if self._setup is None or tuple(shape[1::-1]) != self._setup.roi[2:]:
+            raise DeviceError(f"the camera gave a frame of the wrong size, {shape[1]} × {shape[0]}")
+        return np.ndarray(shape, self.sensor.dtype, self._shared)
+
+    def start_sequence(self) -> None:
+        self._helper.result(self._begin("start_sequence"), 15.0)
+
+    def next_frame(self, timeout_s: float, newest: bool) -> tuple[np.ndarray, int] | None:
+        found = self._helper.result(self._begin("next_frame", timeout_s, newest), timeout_s + 15)
+        return (self._frame(found[0]), found[1]) if found else None
+
+    def stop_sequence(self) -> None:
+        """If this hangs, the next `configure` finds out."""
+        wait([self._begin("stop_sequence")], max(0.0, self._due - time.monotonic()))
+
+    def close(self) -> None:
+        self._shared = np.empty(0, np.uint8)  # Windows cannot delete a file that is mapped

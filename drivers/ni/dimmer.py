@@ -1,0 +1,32 @@
+"""An LED driver's current, commanded by an analogue output."""
+
+from typing import Any
+
+from ...acquire.errors import DeviceError
+from ...acquire.rig import Led
+from .board import Board, daq_errors, release
+
+
+class NiDimmer:
+    def __init__(self, board: Board, spec: Led) -> None:
+        assert spec.current_output and spec.ma_per_v
+        self._output, self._ma_per_v = spec.current_output, spec.ma_per_v
+        self._task: Any = None
+        try:
+            with daq_errors():
+                self._task = board.task("current")
+                terminal = board.terminal(self._output)
+                self._task.ao_channels.add_ao_voltage_chan(terminal, min_val=0, max_val=10)
+        except DeviceError:
+            self.close()
+            raise
+
+    def identify(self) -> str:
+        return f"the LED's current on {self._output}, {self._ma_per_v:g} mA/V"
+
+    @daq_errors()
+    def set_current(self, current_ma: float) -> None:
+        self._task.write(current_ma / self._ma_per_v)
+
+    def close(self) -> None:
+        release(self._task)

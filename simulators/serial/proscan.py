@@ -1,0 +1,80 @@
+"""A Prior ProScan III with a stage and a focus drive."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..mechanics import Motion
+from ..world import World
+from .port import Instrument, split_at
+
+_UM_PER_STEP = {"s": 1.0, "z": 0.1}
+_TRAVEL_UM = 57_000.0
+_INFORMATION = (
+    "PROSCAN INFORMATION\rDSP_1 IS 3-AXIS STEPPER\rSTAGE = SIMULATED\rFOCUS = NORMAL\rEND"
+)
+
+
+class ProScan(Instrument):
+    baud = 9600
+
+    def __init__(self, world: World) -> None:
+        self._world, self._limits = world, 0
+
+    def split(self, received: bytes) -> tuple[bytes, bytes] | None:
+        return split_at(b"\r", received)
+
+    def answer(self, request: bytes) -> Iterator[bytes]:
+        command, *arguments = re.split(r"[, ]+", request.decode("latin-1").strip())
+        try:
+            reply = self._run(command.upper() or "P", arguments)
+        except ValueError:
+            reply = "E,4"
+        if reply:
+            yield f"{reply}\r".encode()
+
+    def _run(self, command: str, arguments: list[str]) -> str | None:
+        stage, focus = self._world.stage, self._world.focus
+        match command, arguments:
+            case "?", []:
+                return _INFORMATION
+            case "COMP", ["0"]:
+                return "0"
+            case "RES", ["s" | "z" as axis]:
+                return f"{_UM_PER_STEP[axis]:g}"
+            case "P" | "PZ", []:
+                steps = np.append(stage.reported(), focus.reported() / _UM_PER_STEP["z"])
+                return ",".join(str(round(n)) for n in steps[2 * (command == "PZ") :])
+            case "G" | "GR", [x, y]:
+                return self._move(np.array([int(x), int(y)]) + (command == "GR") * stage.target)
+            case "SIS", []:
+                return self._move(np.zeros(2))
+            case "GZ", [z]:
+                focus.move_to([int(z) * _UM_PER_STEP["z"]])
+                return self._after(focus)
+            case "$", []:
+                return str(3 * self._moving(stage) + 4 * self._moving(focus))
+            case "I" | "K", []:
+                stage.stop()
+                focus.stop()
+                return "R"
+            case "LMT", []:
+                return f"{self._limits:02X}"
+        return "E,5"
+
+    def _move(self, target_um: np.ndarray) -> str | None:
+        within = np.clip(target_um, -_TRAVEL_UM, _TRAVEL_UM)
+        self._world.move_stage(within)
+        self._limits = int(
+            (within != target_um).any() or self._world.faults.strikes("limit-switch")
+        )
+        return self._after(self._world.stage)
+
+    def _after(self, motion: Motion) -> str | None:
+        """R comes when the motors stop, which is before the ringing does."""
+        self._world.clock.wait_until(motion.stops_at)
+        return None if self._moving(motion) else "R"
+
+    def _moving(self, motion: Motion) -> bool:
+        return self._world.clock.now() < motion.stops_at or motion.stalled
