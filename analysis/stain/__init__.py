@@ -1,0 +1,1 @@
+"""Virtual H&E: fluorescence shown in the colours of haematoxylin and eosin."""

@@ -1,0 +1,32 @@
+"""Which images can be stained, and the pixels that a slide's scale is chosen from."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...acquire.images import Image, Window
+from ...acquire.tile import PixelFormat, Pixels
+
+
+def unsuitable(format: PixelFormat) -> str | None:
+    """Why this kind of image cannot be stained, or None if it can."""
+    if format.rgb and format.modality in ("duv", None):
+        return None
+    if len(format.channels) <= 2 and format.modality in ("multiphoton", None):
+        return None
+    kind = format.modality or f"{len(format.channels)}-channel"
+    return f"a virtual stain needs a multiphoton or deep-UV image, and this is a {kind} one"
+
+
+def spread_samples(
+    image: Image, tiles: Iterable[Window] = (), count: int = 48, side_px: int = 512
+) -> list[Pixels]:
+    """Full-resolution pieces from all over the tiles that were seen, or over the whole image."""
+    windows = list(tiles) or list(image.windows(side_px))
+    rng, samples = np.random.default_rng(0), []
+    for index in rng.permutation(len(windows))[:count]:
+        at = windows[index]
+        height, width = min(at.height, side_px), min(at.width, side_px)
+        y, x = at.y + (at.height - height) // 2, at.x + (at.width - width) // 2
+        samples.append(image.read(Window(y, x, height, width)))
+    return samples

@@ -1,0 +1,239 @@
+"""The console's window: the bars, the four steps, the two views, and the menus."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QByteArray, QEvent, QObject, QSettings, Qt
+from qtpy.QtGui import QGuiApplication, QWindow
+from qtpy.QtWidgets import QDialog, QMainWindow, QSplitter, QTabWidget
+
+from ..workflows.console.advice import EXPECTED
+from .bars import Banner, StatusBar
+from .calibrating import CalibrateMenu
+from .dialogs import Question, choose_path, relay
+from .hub import Hub, told
+from .live_view import LiveView
+from .runs import RunActions
+from .slide_view import SlideView
+from .steps.focus import FocusStep
+from .steps.plan import PlanStep
+from .steps.review import ReviewStep
+from .steps.rig import RigStep
+from .widgets import boxed, column, label
+
+RIG, FOCUS, PLAN, REVIEW = range(4)
+_SIZE_PX = (1366, 728)
+_SHARES = {RIG: (690, 340), FOCUS: (420, 610), PLAN: (740, 290), REVIEW: (720, 310)}
+"""The widths of the slide view and the live view in each step, until the operator drags them."""
+_PLANS = "Plans (*.yaml *.yml)"
+
+
+class Console(QMainWindow):
+    def __init__(self, preferences: QSettings) -> None:
+        super().__init__()
+        self.setWindowTitle("optibiopsy: for research only")
+        self.hub = hub = Hub(preferences)
+        self.failure: BaseException | None = None
+        """Why the rig may not have been left safe."""
+        self._leaving = self._left = False
+        self._asking: tuple[object, Question] | None = None
+        self.bar, self.banner, self.runs = StatusBar(hub), Banner(hub), RunActions(self, hub)
+        self.slide, self.live = SlideView(hub), LiveView(hub)
+        self._make_steps()
+        self._lay_out()
+        self._make_menus()
+        hub.scan_started.connect(lambda: self.steps.setCurrentIndex(REVIEW))
+        hub.reviewing.opened.connect(self._show_opened_run)
+        hub.ticked.connect(self._tick)
+        self._escape = _EscapeWatcher(self)
+
+    def _make_steps(self) -> None:
+        hub, self.steps = self.hub, QTabWidget()
+        self.rig = RigStep(hub, lambda: self.steps.setCurrentIndex(FOCUS))
+        self.focus = FocusStep(hub, lambda: self.steps.setCurrentIndex(PLAN))
+        self.plan, self.review = PlanStep(hub, self.slide), ReviewStep(hub, self.slide, self.runs)
+        names = ("Rig", "Focus", "Plan", "Review")
+        for number, page in enumerate((self.rig, self.focus, self.plan, self.review)):
+            self.steps.addTab(page, f"&{number + 1}  {names[number]}")
+        self.steps.setDocumentMode(True)
+        self.steps.tabBar().setExpanding(True)
+        self.steps.tabBar().setDrawBase(False)
+        self.steps.setMinimumWidth(self.fontMetrics().averageCharWidth() * 50)
+        self.steps.currentChanged.connect(self._enter_step)
+
+    def _lay_out(self) -> None:
+        self.views, self._sides = QSplitter(), QSplitter()
+        self.views.addWidget(self.slide), self.views.addWidget(self.live)
+        self._sides.addWidget(self.steps), self._sides.addWidget(self.views)
+        self._sides.setChildrenCollapsible(False)
+        self._sides.setStretchFactor(1, 1)
+        self._sides.setSizes([330, 1030])
+        self.readout = label("", "muted")
+        self.hub.pointed.connect(self.readout.setText)
+        self.statusBar().addWidget(self.readout, 1)
+        self.readout.setMinimumWidth(1)
+        layout = column(self.bar, self.banner, self._sides)
+        layout.setSpacing(0), layout.setStretchFactor(self._sides, 1)
+        self.setCentralWidget(boxed(layout))
+        self.resize(*_SIZE_PX)
+        self._restore("geometry", self.restoreGeometry)
+        self._restore("sides", self._sides.restoreState)
+        self.views.splitterMoved.connect(self._remember_views)
+        self._enter_step(RIG)
+
+    def _make_menus(self) -> None:
+        runs = self.runs
+        menus = {
+            "&File": [
+                ("Open plan…", self._choose_plan, "Ctrl+O"),
+                ("Save plan…", self._choose_plan_name, "Ctrl+S"),
+                ("Quit", self.close, "Ctrl+Q"),
+            ],
+            "&Run": [
+                ("Open run…", runs.choose, "Ctrl+R"),
+                ("Refresh", self.hub.reviewing.reload, "F5"),
+                ("Resume scan", runs.resume, ""),
+                ("Use its plan", runs.reuse_plan, ""),
+                ("Analyse…", runs.analyse, ""),
+                ("Rebuild results", runs.rebuild, ""),
+                ("Export mosaic…", runs.export, "Ctrl+E"),
+                ("Close run", runs.close, ""),
+            ],
+            "&View": [
+                ("Fit the slide", self.slide.canvas.fit_all, "Ctrl+0"),
+                ("Virtual H&&E", self.slide.stain.click, "Ctrl+H"),
+                ("Reset the layout", self._reset_layout, ""),
+            ],
+        }
+        for title, entries in menus.items():
+            menu = self.menuBar().addMenu(title)
+            for text, action, keys in entries:
+                entry = menu.addAction(text)
+                entry.setShortcut(keys)
+                entry.triggered.connect(lambda _=False, action=action: action())
+        self.calibrations = CalibrateMenu(self, self.hub)
+        self.menuBar().addMenu(self.calibrations)
+
+    def _restore(self, key: str, apply: Any) -> bool:
+        saved = self.hub.preferences.value(f"layout/{key}")
+        return isinstance(saved, QByteArray) and apply(saved)
+
+    def _remember_views(self) -> None:
+        self.hub.preferences.setValue(
+            f"layout/views{self.steps.currentIndex()}", self.views.saveState()
+        )
+
+    def _reset_layout(self) -> None:
+        self.hub.preferences.remove("layout")
+        self._sides.setSizes([330, self.width() - 330])
+        self._enter_step(self.steps.currentIndex())
+
+    def _enter_step(self, step: int) -> None:
+        if not self._restore(f"views{step}", self.views.restoreState):
+            self.views.setSizes(_SHARES[step])
+        self.slide.set_planning(step != REVIEW)
+        if step != FOCUS:
+            self.hub.session.live(None)  # light is for someone who is looking
+        if step == PLAN:
+            self.hub.edit_plan()  # the focus may have moved
+        if step == FOCUS:
+            self.live.canvas.setFocus()
+
+    def _show_opened_run(self) -> None:
+        if self.hub.reviewing.review:
+            self.steps.setCurrentIndex(REVIEW)
+            self.slide.canvas.fit_all()
+
+    def _choose_plan(self) -> None:
+        choose_path(self, "Open a plan", self.open_plan, self.hub.folder, _PLANS)
+
+    def _choose_plan_name(self) -> None:
+        choose_path(self, "Save the plan", self.save_plan, self.hub.folder, _PLANS, "yaml")
+
+    @told
+    def open_plan(self, path: Path) -> None:
+        self.hub.draft.load(path)
+        self.hub.replace_plan()
+        self.steps.setCurrentIndex(PLAN)
+        self.slide.fit_next_plan()
+
+    @told
+    def save_plan(self, path: Path) -> None:
+        self.hub.draft.save(path)
+        self.hub.said.emit(f"Saved {path}.", False)
+
+    def _tick(self) -> None:
+        session, question = self.hub.session, self.hub.session.question
+        if self._asking and self._asking[0] is not question:
+            self._asking[1].close(), self._asking[1].deleteLater()
+            self._asking = None
+        if question and self._asking is None:
+            self._asking = question, relay(self, question)
+        idle = not (session.microscope or session.busy)
+        self.live.setVisible(not idle or self.steps.currentIndex() != REVIEW)
+        if self._leaving and session.activity is None:
+            self.close()
+
+    def leave(self) -> None:
+        """Stops, and closes once the rig is safe. Asked again, it skips a scan's results."""
+        if self._leaving:
+            self.hub.session.abandon_results()
+        self._leaving = True
+        self.hub.session.stop()
+
+    def closeEvent(self, event: Any) -> None:
+        if self.hub.session.busy:
+            event.ignore()
+            if self.hub.progress is None or self._leaving:
+                return self.leave()
+            text = "The rig is made safe. The stored tiles are kept, and the scan can be resumed."
+            Question(
+                self,
+                "Stop the scan and close?",
+                text,
+                {"Stop and close": self.leave},
+                cancel="Keep scanning",
+            )
+            return None
+        return self.shut_down()
+
+    def shut_down(self) -> None:
+        """Blocks until the rig is safe. It may be called twice."""
+        if self._left:
+            return
+        self._left = True
+        self.hub.preferences.setValue("layout/geometry", self.saveGeometry())
+        self.hub.preferences.setValue("layout/sides", self._sides.saveState())
+        for dialog in self.findChildren(QDialog):
+            dialog.close()
+        try:
+            self.hub.shut_down()
+        except EXPECTED as error:
+            self.failure = error
+
+    def escape(self) -> None:
+        self.hub.session.stop()
+        self.slide.tool.cancel()
+
+    def keyPressEvent(self, event: Any) -> None:
+        self.escape() if event.key() == Qt.Key.Key_Escape else super().keyPressEvent(event)
+
+
+class _EscapeWatcher(QObject):
+    """Sees Esc in each of the application's windows, before a menu or a dialog can swallow it."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._console = console
+        app: Any = QGuiApplication.instance()
+        app.focusWindowChanged.connect(self._watch)
+
+    def _watch(self, window: QWindow | None) -> None:
+        if window is not None:
+            window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        pressed = event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress)
+        if pressed and event.key() == Qt.Key.Key_Escape:
+            self._console.escape()
+        return False

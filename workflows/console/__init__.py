@@ -1,0 +1,1 @@
+"""What the operator's console does, without its windows. Scripts can use all of it."""

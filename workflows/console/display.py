@@ -1,0 +1,48 @@
+"""Turning pixels into what the screen shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...acquire.images.picture import composite
+from ...acquire.tile import PixelFormat, Pixels
+
+HISTOGRAM_BINS = 128
+
+
+@dataclass(frozen=True)
+class Look:
+    """How the operator wants an image shown. It never changes what is stored."""
+
+    levels: tuple[tuple[float, float], ...] | None = None
+    """Each channel's black and white values. None chooses them from the image."""
+    brightness: float = 1.0
+    hidden: frozenset[str] = frozenset()
+    """Names of channels to leave out."""
+    stained: bool = False
+    """Virtual H&E, for images that can have it."""
+
+
+def colour(pixels: Pixels, format: PixelFormat, levels: np.ndarray, look: Look) -> np.ndarray:
+    """8-bit (y, x, 3). `levels` is (channel, black or white)."""
+    black, span = levels[:, 0], np.maximum(levels[:, 1] - levels[:, 0], 1e-9) / look.brightness
+    span = np.where([name in look.hidden for name in format.channels], np.inf, span)
+    if black.any():
+        pixels = pixels - black[:, None, None].astype(np.float32)
+    return composite(pixels, format, span)
+
+
+def for_screen(rgb: np.ndarray, seen: np.ndarray | None = None) -> np.ndarray:
+    """(y, x) 0xAARRGGBB words, which a window draws with no conversion. Unseen ones are clear."""
+    out = np.empty((*rgb.shape[:2], 4), np.uint8)
+    for byte in range(3):
+        out[..., byte] = rgb[..., 2 - byte]
+    out[..., 3] = 255
+    words = out.view("<u4")[..., 0]
+    return words if seen is None else words * seen
+
+
+def histogram(plane: np.ndarray, top: float) -> np.ndarray:
+    """(channel, bin) counts from 0 to `top`; what lies outside counts in the end bins."""
+    bins = np.clip(plane * (HISTOGRAM_BINS / top), 0, HISTOGRAM_BINS - 1).astype(np.intp)
+    return np.stack([np.bincount(each.ravel(), minlength=HISTOGRAM_BINS) for each in bins])

@@ -1,0 +1,79 @@
+"""The few settings that an operator turns while looking, with the connected rig's limits."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from ...acquire.errors import InputError
+from ...acquire.microscope import Microscope
+from ...acquire.plan import Raster, Settings, ZStack
+from ...acquire.rig import GainOutput
+
+LINE_PHASE = ()
+"""The path of the one knob that belongs to the rig, not to the plan."""
+_QUICK_PIXELS = 256
+
+
+@dataclass(frozen=True)
+class Knob:
+    path: tuple[str, ...]
+    """Its key in the plan's `settings`."""
+    label: str
+    unit: str
+    low: float
+    high: float
+    value: float
+    decimals: int = 1
+    logarithmic: bool = False
+
+
+def knobs(microscope: Microscope, settings: Settings) -> list[Knob]:
+    """`settings` has the rig's values filled in, as an imager's format gives them."""
+    values, rig = dict(settings), microscope.rig
+    found = []
+    if "power_mw" in values:
+        with contextlib.suppress(InputError):
+            curve = microscope.power_curve(settings.objective)
+            low, high = max(curve.min_mw, 0.1), min(curve.max_mw, rig.limits.power_mw)
+            found.append(Knob(("power_mw",), "Power", "mW", low, high, values["power_mw"]))
+    for pmt in rig.pmts if "pmt_gain_v" in values else ():
+        if isinstance(pmt.gain, GainOutput):
+            volts, top = (
+                values["pmt_gain_v"].get(pmt.name, pmt.gain.volts),
+                rig.limits.pmt_control_v,
+            )
+            found.append(Knob(("pmt_gain_v", pmt.name), f"{pmt.name} gain", "V", 0, top, volts, 2))
+    if isinstance(settings, Raster):
+        found.append(Knob(("zoom",), "Zoom", "×", 1, 16, settings.zoom, 2, True))
+        found.append(Knob(("dwell_us",), "Dwell", "µs", 1, 100, settings.dwell_us, 1, True))
+        if rig.scanner and settings.bidirectional:
+            lag_us = rig.objective(settings.objective).scan_lag_us
+            lag_us = rig.scanner.lag_us if lag_us is None else lag_us
+            found.append(Knob(LINE_PHASE, "Line phase", "µs", 0, max(400, 2 * lag_us), lag_us))
+    if "exposure_ms" in values:
+        exposure_ms = values["exposure_ms"] or 10
+        found.append(Knob(("exposure_ms",), "Exposure", "ms", 0.1, 2000, exposure_ms, 1, True))
+    dimmable = rig.led and rig.led.current_output
+    if "led_current_ma" in values and dimmable and (top := rig.limits.led_current_ma):
+        found.append(
+            Knob(("led_current_ma",), "LED", "mA", 0, top, values["led_current_ma"] or 0, 0)
+        )
+    if values.get("gain") is not None:
+        found.append(Knob(("gain",), "Gain", "", 0, max(24, values["gain"]), values["gain"]))
+    return found
+
+
+def in_detail(settings: Settings) -> dict[str, Any]:
+    """The changes that a second look starts from."""
+    if isinstance(settings, Raster):
+        return {"zoom": 2 * settings.zoom, "dwell_us": 2 * settings.dwell_us}
+    return {"objective": settings.objective, "binning": 1}
+
+
+def for_focusing(settings: Settings, quick: bool) -> Settings:
+    """One plane of the same field. With `quick`, a scanner takes fewer pixels of it."""
+    settings = settings.replace(z_stack=ZStack(planes=1, step_um=1.0))
+    if quick and isinstance(settings, Raster) and settings.pixels > _QUICK_PIXELS:
+        lines = settings.lines and max(1, settings.lines * _QUICK_PIXELS // settings.pixels)
+        return settings.replace(pixels=_QUICK_PIXELS, lines=lines)
+    return settings

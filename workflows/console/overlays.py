@@ -1,0 +1,218 @@
+"""Any analysis's results as colours on the slide, and as a ranked list of places.
+
+Nothing here knows a module. It goes by what the results hold: a `label` column, columns of
+numbers, a `_map` of percentages in a live row, images of numbers, and `lesions` in the summary.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...acquire.images.picture import Colour
+from ...analysis.learning.labels import BACKGROUND, INCONCLUSIVE, guess_negative, label_colours
+from .chunks import Box
+from .review import Result, Review
+
+RAMP: tuple[Colour, ...] = ((0, 60, 160), (110, 130, 170), (225, 190, 90), (255, 240, 40))
+"""Blue to yellow with rising lightness, which every kind of colour vision orders alike."""
+CLEAR, UNSURE = 255, 254
+"""Indices of a colour table, after 0 to 100 for the percentages."""
+_MAP, _LABEL, _SUSPICION = "_map", "label", "suspicion"
+_PLACE_COLUMNS = {"tile", "x_px", "y_px", "x_um", "y_um", "sample", "simulated", "analysed"}
+_MAX_SUSPECTS = 100
+
+
+class Choice(NamedTuple):
+    """Something that can be overlaid: a column of a module's rows, or a channel of its map."""
+
+    module: str
+    name: str
+    map: int | None = None
+
+    @property
+    def title(self) -> str:
+        words = {_MAP: "lesion probability", _LABEL: "class"}.get(self.name, self.name)
+        words = words.removeprefix("p_") + " probability" if words.startswith("p_") else words
+        return f"{self.module}: {words.replace('_', ' ')}{' map' * (self.map is not None)}"
+
+
+@dataclass
+class Overlay:
+    """Every colour is an index into `table`."""
+
+    table: dict[int, Colour] = field(default_factory=dict)
+    """An index that is missing is clear."""
+    boxes: dict[int, list[Box]] = field(default_factory=lambda: defaultdict(list))
+    grids: list[tuple[Box, np.ndarray]] = field(default_factory=list)
+    legend: dict[str, Colour] = field(default_factory=dict)
+    span: tuple[float, float] | None = None
+    """The values at the ends of RAMP, if it is used."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    x_um: float
+    y_um: float
+    size_um: float
+    label: str
+    score: float
+    module: str
+
+
+def choices(review: Review) -> list[Choice]:
+    """The most telling first."""
+    found = []
+    for module, result in review.results.items():
+        for number, image in enumerate(result.maps):
+            found += [Choice(module, name, number) for name in image.format.channels]
+        shown: dict[str, None] = {}
+        for row in list(result.rows.values())[:: max(1, len(result.rows) // 50)]:
+            shown |= {
+                name: None
+                for name, value in row.items()
+                if name in (_MAP, _LABEL) or (_is_number(value) and name not in _PLACE_COLUMNS)
+            }
+        found += [Choice(module, name) for name in shown]
+
+    def rank(choice: Choice) -> int:
+        lesion_map = choice.map is not None and not guess_negative([choice.name])
+        judged = _LABEL in next(iter(review.results[choice.module].rows.values()), {})
+        order = [choice.name == _MAP, lesion_map and judged, choice.name == _LABEL, judged, True]
+        return order.index(True)
+
+    return sorted(found, key=rank)
+
+
+def is_diagnostic(review: Review, choice: Choice) -> bool:
+    """Whether it comes from a classifier, and so is worth showing unasked."""
+    return _LABEL in next(iter(review.results[choice.module].rows.values()), {})
+
+
+def overlay(review: Review, choice: Choice, threshold: float = 0.0) -> Overlay:
+    """What lies below `threshold`, a share of the scale, is left clear. Doubt is always shown."""
+    result = review.results[choice.module]
+    cores = _cores(review)
+    rows = {tile: row for tile, row in result.rows.copy().items() if tile in cores}
+    if choice.name == _LABEL and choice.map is None:
+        return _classes(rows, cores, threshold)
+    out = Overlay(span=(0.0, 1.0))
+    if choice.map is not None and review.mosaic:
+        image = result.maps[choice.map]
+        values = image.read()[0, image.format.channels.index(choice.name)]
+        out.span, pixel_um = _span(values), image.format.require_pixel_um()
+        box = *review.mosaic.image.origin_um, image.width * pixel_um, image.height * pixel_um
+        out.grids.append((box, _percentages(values, out.span)))
+    elif choice.name == _MAP:
+        for tile, row in rows.items():
+            if row.get(_MAP):  # −1 and −2 wrap round to CLEAR and UNSURE
+                out.grids.append(_cropped(row[_MAP], review.boxes[tile], cores[tile]))
+    else:
+        numbers = {
+            t: row[choice.name] for t, row in rows.items() if _is_number(row.get(choice.name))
+        }
+        values = np.array(list(numbers.values()), float)
+        out.span = _span(values)
+        for tile, index in zip(numbers, _percentages(values, out.span).tolist(), strict=True):
+            out.boxes[index].append(cores[tile])
+    for tile, row in rows.items() if not out.grids else ():
+        if row.get(_LABEL) == INCONCLUSIVE and not _is_number(row.get(choice.name)):
+            out.boxes[UNSURE].append(cores[tile])
+    out.table = {percent: ramp(percent / 100) for percent in range(round(100 * threshold), 101)}
+    if is_diagnostic(review, choice):
+        out.table[UNSURE] = out.legend[INCONCLUSIVE] = label_colours([])[INCONCLUSIVE]
+    return out
+
+
+def ramp(share: float) -> Colour:
+    place = share * (len(RAMP) - 1)
+    low = min(int(place), len(RAMP) - 2)
+    red, green, blue = (
+        round(a + (b - a) * (place - low)) for a, b in zip(*RAMP[low : low + 2], strict=True)
+    )
+    return red, green, blue
+
+
+def suspects(review: Review, threshold: float = 0.5) -> list[Suspect]:
+    """Most suspicious first: a module's lesions once it has them, until then its tiles."""
+    found = [each for name, r in review.results.items() for each in _suspects(review, name, r)]
+    kept = [each for each in found if each.score >= threshold]
+    return sorted(kept, key=lambda each: -each.score)[:_MAX_SUSPECTS]
+
+
+def verdicts(review: Review) -> dict[str, str]:
+    return {n: r.summary["verdict"] for n, r in review.results.items() if r.summary.get("verdict")}
+
+
+def _suspects(review: Review, module: str, result: Result) -> list[Suspect]:
+    if isinstance(result.summary.get("lesions"), list) and review.mosaic:
+        return [
+            Suspect(
+                *review.from_pixels(each["x_px"], each["y_px"]),
+                each["size_px"] * review.mosaic.pixel_um,
+                each["label"],
+                each["confidence"],
+                module,
+            )
+            for each in result.summary["lesions"]
+        ]
+    found = []
+    for tile, row in result.rows.copy().items():
+        if _is_number(row.get(_SUSPICION)) and tile in review.boxes:
+            x, y, width, height = review.boxes[tile]
+            centre = review.to_sample(x + width / 2, y + height / 2)
+            found.append(Suspect(*centre, width, str(row.get(_LABEL)), row[_SUSPICION], module))
+    return found
+
+
+def _classes(rows: dict[int, dict[str, Any]], cores: dict[int, Box], threshold: float) -> Overlay:
+    classes = {name[2:] for row in rows.values() for name in row if name.startswith("p_")}
+    labels = {str(row[_LABEL]) for row in rows.values() if row.get(_LABEL)}
+    colours = label_colours(sorted((classes | labels) - set(label_colours([]))))
+    legend = {name: colours[name] for name in colours if name in (classes | labels) - {BACKGROUND}}
+    out, indices = Overlay(dict(enumerate(legend.values())), legend=legend), list(legend)
+    for tile, row in rows.items():
+        score = row.get(_SUSPICION)
+        if row.get(_LABEL) in legend and not (_is_number(score) and row[_SUSPICION] < threshold):
+            out.boxes[indices.index(row[_LABEL])].append(cores[tile])
+    return out
+
+
+def _cores(review: Review) -> dict[int, Box]:
+    """Each tile less half of its overlaps, so that no place is tinted twice."""
+    sites, (width, height) = review.manifest.sites[:2], review.format.size_um
+    step = math.dist(*((site.x_um, site.y_um) for site in sites)) if len(sites) == 2 else width
+    side = height if len(sites) == 2 and sites[0].column == sites[1].column else width
+    edge = min(max(1 - step / side, 0), 0.5) / 2
+    return {
+        tile: (x + w * edge, y + h * edge, w * (1 - 2 * edge), h * (1 - 2 * edge))
+        for tile, (x, y, w, h) in review.boxes.items()
+    }
+
+
+def _cropped(cells: list[list[int]], box: Box, core: Box) -> tuple[Box, np.ndarray]:
+    grid = np.array(cells).astype(np.uint8)
+    rows, columns = grid.shape
+    top, left = (
+        round((core[1] - box[1]) / box[3] * rows),
+        round((core[0] - box[0]) / box[2] * columns),
+    )
+    return core, np.ascontiguousarray(grid[top : rows - top, left : columns - left])
+
+
+def _span(values: np.ndarray) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    if not finite.size or (finite.min() >= 0 and finite.max() <= 1.001):
+        return 0.0, 1.0
+    return float(finite.min()), float(max(finite.max(), finite.min() + 1e-9))
+
+
+def _percentages(values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+    shares = np.clip((values - span[0]) / (span[1] - span[0]), 0, 1)
+    return np.where(np.isfinite(values), np.rint(100 * shares), CLEAR).astype(np.uint8)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

@@ -1,0 +1,236 @@
+"""A run as the console shows it: finished, unfinished or still growing. Needs no hardware."""
+
+import contextlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ...acquire.errors import InputError, OptibiopsyError
+from ...acquire.files import read_json
+from ...acquire.images import Image, Window, open_image
+from ...acquire.plan import Plan
+from ...acquire.route.keeper import extra_slots, extra_tiles
+from ...acquire.route.looks import LOOK
+from ...acquire.route.overview import OVERVIEW, overview_image
+from ...acquire.runner import Event
+from ...acquire.store import Run, read_placements
+from ...acquire.tables import read_table
+from ...acquire.tile import Tile, turn
+from ...analysis.interface import Row
+from .chunks import Box, Layer, with_pyramid
+
+TileState = Literal["pending", "scanning", "acquired", "flagged", "skipped", "failed"]
+_MAX_LOOKS = 50
+
+
+@dataclass
+class Result:
+    """What one analysis has found so far."""
+
+    rows: dict[int, Row] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    maps: list[Image] = field(default_factory=list)
+    """Its whole-slide images of numbers, reduced."""
+
+
+class Review:
+    """`take` follows a scan's events and reads no file. `reload` reads, and suits another thread.
+
+    Boxes lie along the mosaic's axes, which `rotation_deg` turns from the sample's.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.revision = 0
+        """Rises whenever anything here has changed."""
+        self.results: dict[str, Result] = {}
+        self.mosaic: Layer | None = None
+        self.overview: Layer | None = None
+        self.looks: list[Layer] = []
+        self._overview_fields = 0
+        self._stored: set[int] = set()
+        self._joined: set[int] = set()
+        self._scanning: int | None = None
+        self._mosaic_stamp: object = None
+        self.reload()
+
+    def reload(self) -> None:
+        with Run(self.path) as run:
+            records = run.records()
+            self.manifest, self.format = run.manifest, run.format
+            self._stored |= set(records)
+            self.flaws = {tile: record.flaws for tile, record in records.items() if record.flaws}
+            self._reopen_mosaic(run)
+            self.boxes = self._place_tiles(run)
+            self._read_extras(run)
+        found = sorted(self.path.glob("analysis/*/summary.json"))
+        self.results = self.results | {at.parent.name: _read_result(at.parent) for at in found}
+        self.revision += 1
+
+    def take(self, event: Event) -> None:
+        tile = event.get("tile", -1)
+        match event["event"]:
+            case "tile_started":
+                self._scanning = tile
+            case "tile_stored":
+                self._stored = self._stored | {tile}
+            case "acquired" | "paused":
+                self._scanning = None
+            case "tile_analysed":
+                if event["module"] not in self.results:
+                    self.results = self.results | {event["module"]: Result()}
+                self.results[event["module"]].rows[tile] = event["result"]
+            case "mosaic_updated":
+                self._joined.add(tile)
+                if self.mosaic and tile in self.boxes:
+                    self.mosaic.changed(_grown(self.boxes[tile], 0.25))
+                    # The contrast settles: it is chosen again after 1, 2, 4, 8… tiles.
+                    self.mosaic.scale_version += len(self._joined).bit_count() == 1
+        self.revision += 1
+
+    @property
+    def rotation_deg(self) -> float:
+        return self.format.rotation_deg
+
+    @property
+    def stored(self) -> int:
+        return len(self._stored)
+
+    @property
+    def can_resume(self) -> bool:
+        return self.manifest.plan is not None and self.manifest.status != "complete"
+
+    @property
+    def needs_rebuilding(self) -> bool:
+        """After a crash the mosaic and the analyses lag behind the tiles."""
+        unfinished = self.manifest.status == "running" or self.mosaic is None
+        return self.stored > 0 and (unfinished or bool(self.manifest.problems))
+
+    def plan(self) -> Plan:
+        if self.manifest.plan is None:
+            raise InputError(f"{self.path.name} holds imported tiles; it was never a scan")
+        return Plan.parse(self.manifest.plan, str(self.path / "run.json"))
+
+    def summary(self) -> str:
+        manifest, status = self.manifest, self.manifest.status.replace("running", "unfinished")
+        counts = f"{self.stored} of {len(manifest.sites)} tiles"
+        counts += f", {len(manifest.skipped_tiles)} skipped" * bool(manifest.skipped_tiles)
+        counts += f", {len(self.flaws)} flagged" * bool(self.flaws)
+        why = f" ({manifest.message})" * (manifest.status == "failed")
+        return f"{self.path.name}: {status}{why}. {counts}, {self.format.pixel_um:.3g} µm a pixel."
+
+    def classes(self) -> list[str]:
+        """Those that the run's classifiers know."""
+        rows = (next(iter(each.rows.copy().values()), {}) for each in self.results.values())
+        return list({name[2:]: None for row in rows for name in row if name.startswith("p_")})
+
+    def states(self) -> dict[int, TileState]:
+        states: dict[int, TileState] = dict.fromkeys(self.boxes, "pending")
+        groups: list[tuple[TileState, Any]] = [
+            ("skipped", self.manifest.skipped_tiles),
+            ("failed", self.manifest.failed_tiles),
+            ("scanning", [self._scanning]),
+            ("acquired", self._stored),
+            ("flagged", self.flaws),
+        ]
+        for state, tiles in groups:
+            states.update((tile, state) for tile in tiles if tile in states)
+        return states
+
+    def to_sample(self, x_um: float, y_um: float) -> tuple[float, float]:
+        return turn(x_um, y_um, self.rotation_deg)
+
+    def to_pixels(self, x_um: float, y_um: float) -> tuple[float, float]:
+        """The mosaic's pixel at a point on the sample."""
+        assert self.mosaic
+        (x, y), (x0, y0) = turn(x_um, y_um, -self.rotation_deg), self.mosaic.image.origin_um
+        return (x - x0) / self.mosaic.pixel_um, (y - y0) / self.mosaic.pixel_um
+
+    def from_pixels(self, x_px: float, y_px: float) -> tuple[float, float]:
+        assert self.mosaic
+        (x0, y0), pixel_um = self.mosaic.image.origin_um, self.mosaic.pixel_um
+        return self.to_sample(x0 + x_px * pixel_um, y0 + y_px * pixel_um)
+
+    def tile_at(self, x_um: float, y_um: float) -> int | None:
+        """Of the tiles that hold a point on the sample, the one whose centre is nearest."""
+        x, y = turn(x_um, y_um, -self.rotation_deg)
+        holding = {
+            tile: abs(x - left - width / 2) + abs(y - top - height / 2)
+            for tile, (left, top, width, height) in self.boxes.items()
+            if 0 <= x - left < width and 0 <= y - top < height
+        }
+        return min(holding, key=holding.__getitem__, default=None)
+
+    def window_of(self, tile: int) -> Window:
+        x, y = self.to_pixels(*self.to_sample(*self.boxes[tile][:2]))
+        return Window(round(y), round(x), self.format.height, self.format.width)
+
+    def models(self) -> dict[str, str]:
+        """The model of each analysis that has one."""
+        asked = {each["module"]: each for each in (self.manifest.plan or {}).get("analyses", ())}
+        asked |= {n: r.summary["settings"] for n, r in self.results.items() if r.summary}
+        return {name: each["model"] for name, each in asked.items() if each.get("model")}
+
+    def _reopen_mosaic(self, run: Run) -> None:
+        """A scan's mosaic appears after its first tile, and is replaced at its end."""
+        with contextlib.suppress(OSError, OptibiopsyError):
+            stamp = (run.mosaic_path / ".zattrs").stat().st_mtime_ns, run.manifest.status
+            if stamp != self._mosaic_stamp:
+                self.mosaic = Layer(open_image(run.mosaic_path), self.rotation_deg, self._seen)
+                self._mosaic_stamp = stamp
+
+    def _seen(self) -> list[Box]:
+        boxes = self.boxes
+        return [boxes[tile] for tile in self._joined.copy() or self._stored if tile in boxes]
+
+    def _place_tiles(self, run: Run) -> dict[int, Box]:
+        size, pixel_um = self.format.size_um, self.format.require_pixel_um()
+        corners = {s.tile: turn(s.x_um, s.y_um, -self.rotation_deg) for s in run.manifest.sites}
+        if self.mosaic and (self.path / "tiles.csv").exists():
+            x, y = self.mosaic.image.origin_um
+            for tile, at in read_placements(run).items():
+                corners[tile] = x + at.x_px * pixel_um, y + at.y_px * pixel_um
+        return {tile: (*corner, *size) for tile, corner in corners.items()}
+
+    def _read_extras(self, run: Run) -> None:
+        if (fields := len(list(extra_slots(run, OVERVIEW)))) > self._overview_fields:
+            image = overview_image(list(extra_tiles(run, OVERVIEW)))
+            self.overview = Layer(with_pyramid(image), self.rotation_deg)
+            self._overview_fields = fields
+        fresh = list(extra_slots(run, LOOK))[len(self.looks) : _MAX_LOOKS]
+        self.looks = self.looks + [_look_layer(part.read(slot)) for part, slot, _ in fresh]
+
+
+def _look_layer(tile: Tile) -> Layer:
+    degrees, image = tile.format.rotation_deg, Image.from_array(tile.pixels, tile.format)
+    origin_um = turn(tile.record.x_um, tile.record.y_um, -degrees)
+    return Layer(with_pyramid(Image(image.name, image.format, image.levels, origin_um)), degrees)
+
+
+def _grown(box: Box, share: float) -> Box:
+    x, y, width, height = box
+    return x - width * share, y - height * share, width * (1 + 2 * share), height * (1 + 2 * share)
+
+
+def _read_result(folder: Path) -> Result:
+    result = Result(summary=read_json(folder / "summary.json"))
+    if (folder / "tiles.csv").exists():
+        for row in read_table(folder / "tiles.csv", ("tile",)).rows:
+            result.rows[int(row.text("tile"))] = {k: _value(v) for k, v in row.cells.items()}
+    for path in sorted(folder.glob("*.ome.tif")):
+        with open_image(path) as image:
+            if np.dtype(image.format.dtype).kind == "f" and image.format.pixel_um:
+                pixels, factor = image.reduced(1024)
+                format = image.format.replace(pixel_um=image.format.pixel_um * factor)
+                levels = Image.from_array(pixels, format).levels
+                result.maps.append(Image(path.name.split(".")[0], format, levels))
+    return result
+
+
+def _value(cell: str) -> float | str | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return cell or None
