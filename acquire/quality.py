@@ -51,7 +51,8 @@ def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
     mean = ndimage.uniform_filter(level, 3)
     texture = ndimage.uniform_filter((level - mean) ** 2, 5)
     faintest = _MIN_CONTRAST * np.abs(mean) * (0.25 if is_transmitted(format) else 1)
-    return mask | (texture > np.maximum(_TEXTURE_OVER_NOISE * noise, faintest**2 + 1e-12))
+    textured = texture > np.maximum(_TEXTURE_OVER_NOISE * noise, faintest**2 + 1e-12)
+    return mask | ndimage.minimum_filter(textured, 5, mode="nearest")  # undoes the window's spread
 
 
 def sharpness(pixels: Pixels) -> float:

@@ -8,7 +8,9 @@ from ..modalities import Imager
 from ..tile import Pixels
 
 _GREEN_UM = 0.55
-_MAX_FRAMES = 25
+_MAX_FRAMES = 40
+_FOOT = 0.4
+_DIP_RUNGS = 3
 _MIN_SIGNIFICANCE = 5.0
 
 
@@ -29,39 +31,78 @@ def focus_score(pixels: Pixels) -> float:
     return float(excess.mean()) if clear else 0.0
 
 
+class _Sweep:
+    """Scores on a ladder of focus positions, each measured at most once."""
+
+    def __init__(
+        self,
+        expose: Callable[[float], Pixels],
+        guess_um: float,
+        limits_um: tuple[float, float],
+        step_um: float,
+    ) -> None:
+        self._expose, self._limits_um, self._step_um = expose, limits_um, step_um
+        self._guess_um = min(max(guess_um, limits_um[0] + step_um), limits_um[1] - step_um)
+        self.scores: dict[int, float] = {}
+
+    def z_um(self, rung: float) -> float:
+        return float(self._guess_um + rung * self._step_um)
+
+    def measure(self, rung: int) -> bool:
+        """False if that rung is beyond the limits, or the frames are used up."""
+        low, high = self._limits_um
+        if rung not in self.scores:
+            if not low - 1e-9 <= self.z_um(rung) <= high + 1e-9 or len(self.scores) == _MAX_FRAMES:
+                return False
+            self.scores[rung] = focus_score(self._expose(self.z_um(rung)))
+        return True
+
+    @property
+    def best(self) -> int:
+        return max(self.scores, key=self.scores.__getitem__)
+
+    def climb(self) -> bool:
+        """Returns whether a peak was found, with a lower rung on either side."""
+        # Far from the section there is no detail to climb, so look further and further out.
+        for rung in (0, 3, -3, 6, -6, 9, -9, 13, -13, 18, -18, 24, -24):
+            if not any(self.scores.values()):
+                self.measure(rung)
+        while any(self.scores.values()):
+            missing = [rung for rung in (self.best + 1, self.best - 1) if rung not in self.scores]
+            if not missing or not self.measure(missing[0]):
+                return not missing
+        return False
+
+    def summit(self) -> float:
+        """The top of a Gaussian through the best three rungs."""
+        best, floor = self.best, self.scores[self.best] / 100
+        below, top, above = np.log([max(self.scores[best + k], floor) for k in (-1, 0, 1)])
+        return best + (above - below) / (2 * (2 * top - below - above) or 1)
+
+    def middle(self) -> float:
+        """The centre of the whole hill, which may have a dip in it."""
+        peak, floor = self.best, _FOOT * self.scores[self.best]
+        for direction in (1, -1):
+            rung, low = peak, 0
+            while low < _DIP_RUNGS and self.measure(rung := rung + direction):
+                low = low + 1 if self.scores[rung] < floor else 0
+        weights = np.maximum(np.array(list(self.scores.values())) - floor, 0)
+        return float(np.average(list(self.scores), weights=weights))
+
+
 def find_focus(
     expose: Callable[[float], Pixels],
     guess_um: float,
     limits_um: tuple[float, float],
     step_um: float,
+    transparent: bool = False,
 ) -> float | None:
     """Climbs from the guess to the peak, in three exposures if the guess is good.
 
+    A `transparent` specimen shows most contrast a little to either side of its focus.
     Returns None on glass, or if the peak lies beyond the limits.
     """
-    low, high = limits_um
-    guess_um = min(max(guess_um, low + step_um), high - step_um)
-    scores: dict[int, float] = {}
-
-    def allowed(index: int) -> bool:
-        return low - 1e-9 <= guess_um + index * step_um <= high + 1e-9
-
-    def measure(index: int) -> None:
-        scores[index] = focus_score(expose(guess_um + index * step_um))
-
-    # Far from the section there is no detail to climb, so look further and further out.
-    for index in (0, 3, -3, 6, -6, 9, -9, 13, -13, 18, -18, 24, -24):
-        if not any(scores.values()) and allowed(index):
-            measure(index)
-    while any(scores.values()) and len(scores) < _MAX_FRAMES:
-        best = max(scores, key=scores.__getitem__)
-        missing = [index for index in (best + 1, best - 1) if index not in scores]
-        if not missing:
-            floor = scores[best] / 100
-            below, top, above = np.log([max(scores[best + k], floor) for k in (-1, 0, 1)])
-            curvature = 2 * top - below - above
-            return guess_um + (best + (above - below) / (2 * curvature or 1)) * step_um
-        if not allowed(missing[0]):
-            break
-        measure(missing[0])
-    return None
+    sweep = _Sweep(expose, guess_um, limits_um, step_um)
+    if not sweep.climb():
+        return None
+    return sweep.z_um(sweep.middle() if transparent else sweep.summit())

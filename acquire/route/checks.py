@@ -20,6 +20,7 @@ _FILLED_EDGE = 0.6
 _EMPTY = 0.005
 _DROPOUT_RATIO = 20.0
 _DROPOUT_ROWS = 4
+_DARK_COUNTS = 4.0
 
 
 class Inspector:
@@ -79,13 +80,17 @@ class Inspector:
         return offset is not None and abs(offset[0]) - 3 * offset[1] > self._spec.line_phase_px
 
 
+def is_unlit(pixels: np.ndarray) -> bool:
+    """Whether all or part of a tile got no light."""
+    return bool(pixels.mean() < _DARK_COUNTS) or _drops_out(pixels)
+
+
 def _drops_out(pixels: np.ndarray) -> bool:
-    """Whether the signal collapses from one row to the next across the whole width."""
+    """Whether the signal collapses from one row to the next, to darker than glass."""
     rows = pixels[len(pixels) // 2].mean(axis=(0, 2), dtype=np.float32)
     if len(rows) < 4 * _DROPOUT_ROWS:
         return False
     bands = np.convolve(rows, np.ones(_DROPOUT_ROWS) / _DROPOUT_ROWS, "valid")
     before, after = bands[: -_DROPOUT_ROWS - 1], bands[_DROPOUT_ROWS + 1 :]
-    noise = 5 * np.median(np.abs(np.diff(rows))) / _DROPOUT_RATIO + 0.5
     dim, bright = np.minimum(before, after), np.maximum(before, after)
-    return bool((bright > _DROPOUT_RATIO * np.maximum(dim, noise)).any())
+    return bool(((dim < _DARK_COUNTS) & (bright > _DROPOUT_RATIO * _DARK_COUNTS)).any())

@@ -88,7 +88,8 @@ class FocusKeeper:
             return self._runner.take(Visit.centred(x_um, y_um, z_um, quick, FOCUS)).pixels
 
         guess_um = self.z_at(x_um, y_um, planned_um)
-        return find_focus(expose, guess_um, self._limits_um(planned_um, quick), 0.8 * self.depth_um)
+        limits_um, transparent = self._limits_um(planned_um, quick), quick.format.modality == "dic"
+        return find_focus(expose, guess_um, limits_um, 0.8 * self.depth_um, transparent)
 
     def summary(self) -> dict[str, float]:
         return {

@@ -13,13 +13,13 @@ from ..runner import Emit, Runner, Visit, Writer
 from ..store import Run
 from ..store.run import SCAN
 from ..tile import Flaw, Tile, TileRecord
-from .checks import SIDES, Inspector
+from .checks import SIDES, Inspector, is_unlit
 from .focus import FocusKeeper
 from .keeper import Keeper
 from .tissue_map import mask_points_um, solid
 
 _CURABLE = Flaw.BLURRED | Flaw.NO_SIGNAL
-_SAME_TISSUE_SHARE = 0.05
+_NEARLY_EMPTY = 0.05
 
 
 class Tiler:
@@ -88,7 +88,7 @@ class Tiler:
 
     @staticmethod
     def _needs_focus(record: TileRecord) -> bool:
-        return bool(record.flaws & Flaw.BLURRED) or record.tissue_share < _SAME_TISSUE_SHARE
+        return bool(record.flaws & Flaw.BLURRED) or record.tissue_share < _NEARLY_EMPTY
 
     def _inspect(self, tile: Tile) -> tuple[Tile, tuple[float, float] | None]:
         """The checked tile, and a place on it to focus."""
@@ -113,10 +113,7 @@ class Tiler:
         flaws = Flaw(record.flaws)
         if focused:  # this is as sharp as the place gets
             flaws &= ~Flaw.BLURRED
-        repeated = abs(record.tissue_share - before.tissue_share) < _SAME_TISSUE_SHARE
-        if (
-            repeated and record.tissue_share > _SAME_TISSUE_SHARE
-        ):  # the specimen's own straight edge
+        if not focused and not is_unlit(tile.pixels):  # no focus anywhere, yet light: it is glass
             flaws &= ~Flaw.NO_SIGNAL
         if flaws.bit_count() > Flaw(before.flaws).bit_count():
             return self._consider_retake(before, spot_um)
