@@ -99,6 +99,7 @@ class ProScanAxes:
     def home(self) -> None:
         if self._xy:
             self._move("SIS", _HOMING_TIMEOUT_S)
+            time.sleep(self._spec.settle_ms / 1000)
 
     def stop(self) -> None:
         self._ask("I", "R", 3 * REPLY_TIMEOUT_S)

@@ -46,6 +46,8 @@ class WatchedLines:
         self._outputs[line].write(False)
         self._watchdog.stop()
         self._watchdog.clear_expiration()
+        for other in self._outputs.keys() - {line}:  # it ignored any write while expired
+            self._outputs[other].write(False)
         self._watchdog.start()
         self._outputs[line].write(True)
 

@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 import numpy as np
 from nidaqmx._stubs import nidaqmx_pb2
+from nidaqmx.utils import unflatten_channel_string
 
 from .board import DEVICE, Board, DaqFailure
 from .task import AI, AO, DI, DO, WATCHDOG, Task
@@ -99,9 +100,8 @@ class DaqServer:
         del self._tasks[request.task.name]
 
     def _set_expiry_levels(self, request: Any) -> None:
-        lines = [
-            name.strip().partition("/")[2].lower() for name in request.channel_names.split(",")
-        ]
+        names = unflatten_channel_string(request.channel_names)
+        lines = [name.partition("/")[2].lower() for name in names]
         levels = [state == _HIGH for state in request.expir_state_array]
         self._board.watchdog.levels = dict(zip(lines, levels, strict=True))
 
