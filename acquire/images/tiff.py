@@ -20,6 +20,7 @@ from .tiff_metadata import describe_tiff
 
 WHOLE_BELOW_BYTES = 64 << 20
 _CACHE_BYTES = 64 << 20
+_DESCRIPTION = 270
 _COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 
@@ -77,8 +78,17 @@ def _require_whole(path: Path, file: Any) -> None:
             if page is None:
                 raise InputError(f"{path} is cut short: some of its planes are missing")
             ends.append(int(np.add(page.dataoffsets, page.databytecounts).max()))
-    if max(ends) > handle.size:
+    if max(ends) > handle.size or _lost_description(file):
         raise InputError(f"{path} is cut short: it ends after {handle.size:,} bytes; copy it again")
+
+
+def _lost_description(file: Any) -> bool:
+    """OME-XML is written last, and tifffile passes over a tag whose value is not all there."""
+    form, page, handle = file.tiff, file.pages.first, file.filehandle
+    handle.seek(page.offset)
+    (count,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+    codes = np.frombuffer(handle.read(count * form.tagsize), form.byteorder + "u2")
+    return _DESCRIPTION in codes[:: form.tagsize // 2] and _DESCRIPTION not in page.tags
 
 
 def _format(file: Any, layout: Layout) -> tuple[PixelFormat, Callable[[Pixels], Pixels]]:

@@ -23,6 +23,7 @@ from .shading import Shading, estimate_shading
 from .solve import Solution, solve
 from .source import TileSource
 from .summary import SUMMARY, MosaicSummary, summarise, write_tables
+from .workers import keep_freed_memory
 
 Progress = Callable[[str, int, int], None]
 """Takes the step's name, how much of it is done, and its total."""
@@ -36,6 +37,7 @@ class MosaicBuilder:
     """
 
     def __init__(self, run: Run, live: bool = True) -> None:
+        keep_freed_memory()
         self._run, self._source = run, TileSource(run)
         layout = Layout(run.manifest.sites, run.format)
         self._measured = Measurements(run, layout, self._source)

@@ -7,16 +7,17 @@ Shifts are (y, x): what lies at p in the second view lies at p + shift in the fi
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from ..images.image import block_mean
 from .subpixel import centred, refine, taper
 
 MIN_SIDE_PX = 6
-STRONG_SUPPORT = 6.0
-_MIN_SUPPORT = 2.5
+STRONG_SUPPORT = 4.0
+_MIN_SUPPORT = 3.0
 _MIN_PEAK_SIGMAS = 6.0
 _BANDS = (0.25, 0.1)
 """Widths of the low-pass filter, in cycles a pixel. The second is for noisy or blurred views."""
@@ -103,9 +104,9 @@ def _find(a: np.ndarray, b: np.ndarray, avoid: tuple[int, int] | None) -> np.nda
         if avoid and abs(avoid[0]) < height * step and abs(avoid[1]) < width * step:
             surface[_around(shape, np.rint(np.divide(avoid, step)).astype(int), 2)] = 0
         peak = np.array(np.unravel_index(surface.argmax(), shape))
-        if surface[*peak] > _MIN_PEAK_SIGMAS * noise:
+        if surface[*peak] > max(_MIN_PEAK_SIGMAS * noise, _runner_up(surface, peak) / _RIVAL_SHARE):
             slopes = (cross * (1 / size.mean(axis=(1, 2), keepdims=True))).sum(axis=0)
-            if _has_rival(np.asarray(fft.irfft2(slopes * _slope_pass(shape, band), shape)), peak):
+            if _repeats(np.asarray(fft.irfft2(slopes * _slope_pass(shape, band), shape)), peak):
                 return None
             return _signed(peak + _vertex(surface, peak), shape) * step
     return None
@@ -145,15 +146,21 @@ def _vertex(surface: np.ndarray, peak: np.ndarray) -> np.ndarray:
     return (lines[:, 2] - lines[:, 0]) / (2 * bend)
 
 
-def _has_rival(surface: np.ndarray, peak: np.ndarray) -> bool:
-    """Whether another shift, beyond a valley, fits nearly as well: the pattern repeats."""
-    best, others = surface[_around(surface.shape, peak, 1)].max(), surface.copy()
+def _runner_up(surface: np.ndarray, peak: np.ndarray) -> float:
+    others = surface.copy()
     others[_around(surface.shape, peak, _LOBE_PX)] = -np.inf
-    rival = np.array(np.unravel_index(others.argmax(), surface.shape))
-    if others[*rival] < _RIVAL_SHARE * best:
+    return others.max()
+
+
+def _repeats(surface: np.ndarray, peak: np.ndarray) -> bool:
+    """Whether another shift, beyond a valley, fits nearly as well."""
+    best = surface[_around(surface.shape, peak, 1)].max()
+    if _runner_up(surface, peak) < _RIVAL_SHARE * best:
         return False
-    path = np.rint(np.linspace(peak, peak + _signed(rival - peak, surface.shape), 64)).astype(int)
-    return surface[*(path % surface.shape).T].min() < 0.5 * others[*rival]
+    middle = np.floor_divide(surface.shape, 2)
+    surface = np.roll(surface, tuple(middle - peak), (0, 1))
+    hills: Any = ndimage.label(surface > 0.4 * best, np.ones((3, 3)))
+    return bool((surface[hills[0] != hills[0][*middle]] >= _RIVAL_SHARE * best).any())
 
 
 def _confirm(a: np.ndarray, b: np.ndarray, shift: np.ndarray) -> Match | None:
@@ -175,19 +182,29 @@ def _confirm(a: np.ndarray, b: np.ndarray, shift: np.ndarray) -> Match | None:
 
 
 def _support(views: np.ndarray) -> float:
-    """The t statistic of the agreement in slope, patch by patch.
+    """The t statistic of the agreement in slope, patch by patch, in the direction that has least.
 
     One speck of dust or one hot pixel can give a perfect correlation peak, but it is one patch.
+    A straight edge spans many patches, but says nothing about the shift along it.
     """
     best = 0.0
-    for step in (2, 2) if min(views.shape[2:]) >= 24 else (1, 2):
+    for step in (2, 2) if min(views.shape[2:]) >= 32 else (1, 2):
         views = _binned(views, step)
-        if min(views.shape[2:]) < 5 or best >= 2 * STRONG_SUPPORT:
+        if min(views.shape[2:]) < 5 or best >= 3 * STRONG_SUPPORT:
             break
-        level = centred(views)
-        down = level[:, :, 1:, 1:] - level[:, :, :-1, 1:]
-        across = level[:, :, 1:, 1:] - level[:, :, 1:, :-1]
-        patches = _binned(down[0] * down[1] + across[0] * across[1], 4).astype(float)
-        for each in (*patches, patches.sum(axis=0)):
-            best = max(best, each.sum() / (np.sqrt((each**2).sum()) + 1e-30))
-    return float(best)
+        for a, b in views.swapaxes(0, 1):
+            best = max(best, _least_agreement(_slopes(a), _slopes(b)))
+    return best
+
+
+def _slopes(view: np.ndarray) -> np.ndarray:
+    """Along the two diagonals."""
+    slopes = np.stack([view[1:, 1:] - view[:-1, :-1], view[1:, :-1] - view[:-1, 1:]])
+    return slopes - slopes.mean(axis=(1, 2), keepdims=True)
+
+
+def _least_agreement(a: np.ndarray, b: np.ndarray) -> float:
+    shared = np.einsum("iyx,jyx->ij", a, b)
+    u, v = np.linalg.eigh(shared + shared.T)[1][:, 0]
+    patches = _binned((u * a[0] + v * a[1]) * (u * b[0] + v * b[1]), 4).astype(float)
+    return float(patches.sum() / (np.sqrt((patches**2).sum()) + 1e-30))

@@ -35,7 +35,7 @@ def extent(corners: Iterable[np.ndarray], format: TileFormat) -> tuple[np.ndarra
     size = np.rint(points.max(axis=0) - first) + np.array([format.height, format.width])
     if not size.max() <= MAX_SIDE_PX:
         raise InputError(
-            f"the mosaic would be {size[1]:,.0f} × {size[0]:,.0f} px, over the limit of "
+            f"the mosaic would be {size[1]:,.12g} × {size[0]:,.12g} px, over the limit of "
             f"{MAX_SIDE_PX:,} a side; check the positions' units and the pixel size"
         )
     return first, (int(size[0]), int(size[1]))

@@ -15,6 +15,7 @@ from ..plan.region import MAX_TILES
 from ..store.imported import ImportedTile, Listing, read_tile_file
 from ..tables import read_table, read_text
 from ..tile import TileFormat
+from .layout import extent
 from .orientation import Orientation
 
 _FIJI_SETTING = re.compile(r"\s*(dim|multiseries)\s*=", re.IGNORECASE)
@@ -97,9 +98,10 @@ def list_tiles(path: Path, pixel_um: float | None, orientation: Orientation) -> 
             "give it with --pixel-um"
         )
     unit_um = format.pixel_um or 1.0
-    points = orientation.apply(positions.points) * (unit_um if positions.in_pixels else 1.0)
-    with np.errstate(over="ignore"):
-        spread_px = np.ptp(points, axis=0).max() / unit_um
+    with np.errstate(over="ignore", invalid="ignore"):
+        points = orientation.apply(positions.points) * (unit_um if positions.in_pixels else 1.0)
+        extent(points / unit_um, format)
+    spread_px = np.ptp(points, axis=0).max() / unit_um
     if len(points) > 1 and spread_px < _LEAST_SPREAD * min(format.height, format.width):
         raise InputError(
             f"{path}: all {len(points)} tiles lie within {spread_px:.1f} px of each other; "

@@ -10,22 +10,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from .overlap import Samples
+from .smooth_field import DEGREE, TERMS, design_at, evaluate, vignetting_prior
 
 MIN_TILES = 8
-_DEGREE = 8
-_TERMS = np.array([(y, x) for y in range(_DEGREE + 1) for x in range(_DEGREE + 1 - y)])
-_PRIOR = np.array([1, 1, 1, 0.25, 0.25, 0.08, 0.08, 0.04, 0.04])[_TERMS[1:].sum(axis=1)]
-"""How large a term of each degree tends to be, beside the whole field."""
+_FREE = len(TERMS) - 1
+_TILTS = TERMS[1:].sum(axis=1) == 1
 _MOST_TILES, _MOST_OVERLAPS = 400, 300
-_MIN_BLANKS = 4
+_MIN_BLANKS = 3
 _MIN_CHI_SQUARED = 120.0
 _LEAST_FIELD = 0.004
 _ALIKE_SAMPLES = 16
 """An overlap's samples share their errors in groups of about this many."""
-_DARK_SHARES = (0.3, 0.55, 0.7, 0.8, 0.88, 0.95)
+_DARK_SHARES = (0.3, 0.55, 0.7, 0.8, 0.88, 0.94, 0.975, 0.995)
 
 Normal = tuple[np.ndarray, np.ndarray]
 """The matrix and right side of normal equations for the terms of log(flat)."""
@@ -37,23 +35,6 @@ class Shading:
 
     gain: np.ndarray
     offset: np.ndarray
-
-
-def _polynomials(at: np.ndarray) -> np.ndarray:
-    return legendre.legvander(at, _DEGREE) * np.sqrt(2 * np.arange(_DEGREE + 1) + 1)
-
-
-def _design(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """(..., y, x, term) from coordinates (..., y) and (..., x) between −1 and 1."""
-    down, across = _polynomials(rows)[..., _TERMS[:, 0]], _polynomials(columns)[..., _TERMS[:, 1]]
-    return down[..., :, None, :] * across[..., None, :, :]
-
-
-def _field(terms: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    square = np.zeros((_DEGREE + 1,) * 2)
-    square[*_TERMS.T] = terms
-    down, across = (_polynomials((2 * np.arange(n) + 1) / n - 1).astype("f4") for n in shape)
-    return down @ square.astype("f4") @ across.T
 
 
 def _some(items: Sequence, most: int) -> list:
@@ -69,22 +50,23 @@ def estimate_shading(
 ) -> Shading | None:
     """`thumbnails` are each tile's `cell_means`. None if the tiles are too few, or even."""
     whole = [cells for cells, _, _ in thumbnails if np.isfinite(cells).all()]
-    if len(whole) < MIN_TILES or min(whole[0].shape[1:]) <= _DEGREE:
+    if len(whole) < MIN_TILES or min(whole[0].shape[1:]) <= DEGREE:
         return None
     cells = np.stack(_some(whole, _MOST_TILES)).astype(float)
-    grid = _design(2 * thumbnails[0][1] / shape[0] - 1, 2 * thumbnails[0][2] / shape[1] - 1)
+    grid = design_at(2 * thumbnails[0][1] / shape[0] - 1, 2 * thumbnails[0][2] / shape[1] - 1)
     values, places = _stacked(_some(samples, _MOST_OVERLAPS), cells.shape[1])
+    prior = vignetting_prior(shape)
     fits = [
-        _fit_channel(cells[:, c], grid, values[:, c], places, transmitted)
+        _fit_channel(cells[:, c], grid, values[:, c], places, prior, transmitted)
         for c in range(cells.shape[1])
     ]
     if not any(flat.any() or background[1:].any() for flat, background in fits):
         return None
     gain, offset = np.empty((2, len(fits), *shape), np.float32)
     for channel, (log_flat, background) in enumerate(fits):
-        flat = np.exp(np.clip(_field(np.r_[0, log_flat], shape), -2.5, 2.5))
+        flat = np.exp(np.clip(evaluate(np.r_[0, log_flat], shape), -2.5, 2.5))
         gain[channel] = flat.mean() / flat
-        offset[channel] = np.float32(background[0]) - _field(background, shape) * gain[channel]
+        offset[channel] = np.float32(background[0]) - evaluate(background, shape) * gain[channel]
     return Shading(gain, offset)
 
 
@@ -92,31 +74,36 @@ def _stacked(samples: list[Samples], channels: int) -> tuple[np.ndarray, np.ndar
     """Values (tile, channel, overlap, sample), NaN where missing, and their rows of the design."""
     most = max((each.values[0, 0].size for each in samples), default=1)
     values = np.full((2, channels, len(samples), most), np.nan)
-    places = np.zeros((2, len(samples), most, len(_TERMS)))
+    places = np.zeros((2, len(samples), most, len(TERMS)))
     for index, each in enumerate(samples):
         count = each.values[0, 0].size
         values[:, :, index, :count] = each.values.reshape(2, channels, count)
-        places[:, index, :count] = _design(each.rows, each.columns).reshape(2, count, -1)
+        places[:, index, :count] = design_at(each.rows, each.columns).reshape(2, count, -1)
     return values, places
 
 
 def _fit_channel(
-    cells: np.ndarray, grid: np.ndarray, values: np.ndarray, places: np.ndarray, transmitted: bool
+    cells: np.ndarray,
+    grid: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+    prior: np.ndarray,
+    transmitted: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The terms of log(flat), without the constant, and those of the background."""
     low, top = np.percentile(cells, (0.5, 99))
     background = None if transmitted else _blank_level(cells, grid, top)
     differences = (places[0] - places[1])[..., 1:]
     if background is None:
-        background = np.zeros(len(_TERMS))
-        background[0] = 0 if transmitted else _dark_level(values, differences, low)
-    floor = 0.05 * (top - background[0])
+        background = np.zeros(len(TERMS))
+        background[0] = 0 if transmitted else _dark_level(values, differences, prior, low)
+    floor = 0.08 * (top - background[0])
     if floor <= 0:
-        return np.zeros(len(_PRIOR)), background
-    seams = _from_overlaps(_log(values - places @ background, floor), differences)
+        return np.zeros(_FREE), background
+    seams = _from_overlaps(_log(values - places @ background, floor), differences, prior)
     slopes = _from_slopes(_log(cells - grid @ background, floor), grid[..., 1:])
     normal = seams[0] + slopes[0], seams[1] + slopes[1]
-    terms = _posterior(normal, np.linalg.norm(_posterior(normal)) + 1e-6)
+    terms = _posterior(normal, prior, np.linalg.norm(_posterior(normal, prior)) + 1e-6)
     clear = terms @ normal[0] @ terms > _MIN_CHI_SQUARED and np.linalg.norm(terms) > _LEAST_FIELD
     return terms * clear, background
 
@@ -125,29 +112,37 @@ def _log(values: np.ndarray, floor: float) -> np.ndarray:
     return np.log(np.where(values > floor, values, np.nan))
 
 
-def _posterior(normal: Normal, field_size: float = 0.2) -> np.ndarray:
-    return np.linalg.solve(normal[0] + np.diag((field_size * _PRIOR) ** -2), normal[1])
+def _posterior(normal: Normal, prior: np.ndarray, field_size: float = 0.2) -> np.ndarray:
+    return np.linalg.solve(normal[0] + prior / field_size**2, normal[1])
 
 
 def _blank_level(cells: np.ndarray, grid: np.ndarray, top: float) -> np.ndarray | None:
     """What the darkest tiles have in common, if they are alike enough to be bare glass."""
     levels = np.median(cells, axis=(1, 2))
     contrast = top - levels.min()
-    blanks = cells[levels < levels.min() + 0.1 * contrast]
-    if len(blanks) < _MIN_BLANKS or contrast < 0.5 * levels.min():
+    dim = cells[levels < levels.min() + 0.1 * contrast]
+    if len(dim) < _MIN_BLANKS or contrast < 0.5 * levels.min():
+        return None
+    # Tissue only adds light, so it shows against the dimmest view of each cell.
+    excess = dim - np.partition(dim, len(dim) // 8, axis=0)[len(dim) // 8]
+    excess -= np.median(excess, axis=(1, 2), keepdims=True)
+    blanks = dim[np.percentile(excess, 99, axis=(1, 2)) < 0.04 * contrast]
+    if len(blanks) < _MIN_BLANKS:
         return None
     common = np.median(blanks, axis=0)
     departures = blanks - common
     departures -= np.median(departures, axis=(1, 2), keepdims=True)
-    if np.median(np.abs(departures)) > 0.01 * contrast or np.ptp(common) > 0.3 * contrast:
+    if np.ptp(common) > 0.3 * contrast:
         return None
     terms = np.linalg.lstsq(grid.reshape(common.size, -1), common.ravel())[0]
-    error = np.percentile(np.abs(departures), 85) / np.sqrt(len(blanks))
+    error = 2 * np.median(np.abs(departures)) / np.sqrt(len(blanks))
     terms[1:] *= np.linalg.norm(terms[1:]) > 3 * error + 1e-4 * contrast
     return terms
 
 
-def _dark_level(values: np.ndarray, differences: np.ndarray, low: float) -> float:
+def _dark_level(
+    values: np.ndarray, differences: np.ndarray, prior: np.ndarray, low: float
+) -> float:
     """The offset at which dim and bright places fall off alike across the overlaps."""
     bright = values.min(axis=0) > low
     if low <= 0 or bright.sum() < 200:
@@ -155,7 +150,8 @@ def _dark_level(values: np.ndarray, differences: np.ndarray, low: float) -> floa
 
     def misfit(dark: float) -> float:
         a, b = signal = np.where(bright, values - dark, np.nan)
-        half = np.exp(differences @ _posterior(_from_overlaps(np.log(signal), differences, 2)) / 2)
+        terms = _posterior(_from_overlaps(np.log(signal), differences, prior, 2), prior)
+        half = np.exp(differences @ terms / 2)
         return float(np.median((np.abs(a / half - b * half) / values.sum(axis=0))[bright]))
 
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -174,15 +170,17 @@ def _weights(misses: np.ndarray, known: np.ndarray, least_rank: int) -> np.ndarr
     return known / (np.maximum(sigma, least)[:, None] ** 2 + misses**2 / 4)
 
 
-def _from_overlaps(logs: np.ndarray, differences: np.ndarray, rounds: int = 3) -> Normal:
-    ratios, design = logs[0] - logs[1], differences.reshape(-1, len(_PRIOR))
+def _from_overlaps(
+    logs: np.ndarray, differences: np.ndarray, prior: np.ndarray, rounds: int = 3
+) -> Normal:
+    ratios, design = logs[0] - logs[1], differences.reshape(-1, _FREE)
     known, ratios = np.isfinite(ratios), np.nan_to_num(ratios)
-    normal, misses = (np.zeros((len(_PRIOR),) * 2), np.zeros(len(_PRIOR))), ratios
+    normal, misses = (np.zeros((_FREE,) * 2), np.zeros(_FREE)), ratios
     for _ in range(rounds if known.any() else 0):
         weights = _weights(misses, known, max(4, len(known) // 4)).ravel() / _ALIKE_SAMPLES
         weighted = design.T * weights
         normal = weighted @ design, weighted @ ratios.ravel()
-        misses = ratios - differences @ _posterior(normal)
+        misses = ratios - differences @ _posterior(normal, prior)
     return normal
 
 
@@ -192,15 +190,18 @@ def _from_slopes(logs: np.ndarray, grid: np.ndarray) -> Normal:
 
     slopes, design = steps(logs), steps(np.moveaxis(grid, 2, 0)).T
     known, slopes = np.isfinite(slopes), np.nan_to_num(slopes)
-    nothing = np.zeros((len(_PRIOR),) * 2), np.zeros(len(_PRIOR))
+    nothing = np.zeros((_FREE,) * 2), np.zeros(_FREE)
     if (known.mean(axis=1) > 0.3).sum() < MIN_TILES:
         return nothing
     misses, terms, errors = slopes, nothing[1], nothing[1]
     for _ in range(4):
         weights = _weights(misses, known, MIN_TILES)
-        inverse = np.linalg.inv((design.T * weights.sum(axis=0)) @ design + np.eye(len(_PRIOR)))
+        inverse = np.linalg.inv((design.T * weights.sum(axis=0)) @ design + np.eye(_FREE))
         terms = inverse @ design.T @ (weights * slopes).sum(axis=0)
         misses = slopes - design @ terms
         # The error comes from how the tiles disagree, since slopes within one are not independent.
         errors = 1.5 * np.linalg.norm((weights * misses) @ design @ inverse, axis=0) + 1e-4
+    # A specimen that brightens across the slide tilts every tile alike. Only seams can tell.
+    levels = [np.nanmedian(each) for each in logs[known.any(axis=1)]]
+    errors = np.hypot(errors, _TILTS * 0.2 * np.std(levels))
     return np.diag(errors**-2), terms / errors**2

@@ -17,8 +17,8 @@ _STAGE_WEIGHT = 1e-6
 _LEAST_ERROR_PX = 0.01
 _LOOP_TOLERANCE_PX = 1.5
 _STAGE_SIGMAS = 4.0
-_STAGE_ERROR_SHARE = 0.02
-"""Of a tile's side: what a stage is taken to miss by, until enough overlaps have shown it."""
+_STAGE_ERROR_PX, _STAGE_ERROR_SHARE = 10.0, 0.015
+"""In pixels, or of a tile's side if that is more: what a stage may miss by, until shown."""
 _MIN_EVIDENCE = 6
 _SIGNIFICANT = 4.0
 _DISTORTIONS = np.array([[[1, 0], [0, 1]], [[0, 1], [-1, 0]], [[1, 0], [0, -1]], [[0, 1], [1, 0]]])
@@ -125,7 +125,7 @@ def _drop_long_shots(links: _Links, expected: np.ndarray, side_px: int) -> None:
     if links.strong[links.kept].all():
         return
     sure = links.kept & (links.strong | links.in_loops(expected))
-    misses, limit = links.misses(expected), _STAGE_ERROR_SHARE * side_px
+    misses, limit = links.misses(expected), max(_STAGE_ERROR_PX, _STAGE_ERROR_SHARE * side_px)
     if sure.sum() >= _MIN_EVIDENCE:
         limit = max(2.0, _STAGE_SIGMAS * float(np.median(misses[sure])) / 1.18)
     links.kept &= sure | (misses <= limit)

@@ -6,9 +6,19 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
 Item, Result = TypeVar("Item"), TypeVar("Result")
 Progress = Callable[[int, int], None]
 _MOST_THREADS = 8
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse arrays of a few MB, as it does once it has seen one large block freed.
+
+    Otherwise each temporary array is mapped afresh, and page faults cost as much as the sums.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def in_order(

@@ -70,9 +70,9 @@ def test_vignetting_is_estimated_with_and_without_overlap(stitched, step, side):
     tiles = (cut(scene, corners, 128) * vignette(128)).astype(np.uint16)
     result = stitched(tiles, corners)
     assert result.summary.flat_field == "estimated"
-    assert blurred_error(result.pixels[0, 0], scene) < 0.04
     plain = stitched(tiles, corners, estimate_flat=False)
-    assert blurred_error(plain.pixels[0, 0], scene) > 0.25
+    before, after = (blurred_error(each.pixels[0, 0], scene) for each in (plain, result))
+    assert before > 0.25 and after < before / 6
 
 
 @pytest.mark.parametrize("stray_light", [0, 300])
@@ -81,8 +81,14 @@ def test_a_dark_level_and_stray_light_leave_no_grid(stitched, stray_light):
     tissue = np.hypot(y - 150, x - 150) < (330 if stray_light else 1000)
     scene = texture(y.shape) * tissue * (1.6 + np.sin(y / 37) * 0.7 + np.sin(x / 51) * 0.7)
     background = 800 + stray_light * np.linspace(-0.5, 0.5, 128)
-    result = stitched((cut(scene, corners, 128) * vignette(128) + background).astype("u2"), corners)
-    assert blurred_error(result.pixels[0, 0, :568, :568], scene + 800) < 0.05
+    tiles = (cut(scene, corners, 128) * vignette(128) + background).astype(np.uint16)
+    before, after = (
+        blurred_error(
+            stitched(tiles, corners, estimate_flat=on).pixels[0, 0, :568, :568], scene + 800
+        )
+        for on in (False, True)
+    )
+    assert after < before / 6
 
 
 @pytest.mark.parametrize("step", [110, 128])

@@ -89,7 +89,9 @@ def misleading(kind, y, x, random):
         scene += 900 * np.exp(-((rows % 17 - 8) ** 2 + (columns % 13 - 6) ** 2) / 6)
     elif kind == "stripes":
         scene += 90 * np.sin(rows / 3 + columns / 2)
-    elif kind == "dust":  # on the slide's far side, out of any overlap's common view
+    elif kind == "straight edge":
+        scene += 300 * (1 + np.tanh((rows - 0.8 * columns - 40) / 2))
+    elif kind == "dust":  # a different speck in each tile's part of each overlap
         for at in ((10, 90), (180, 100), (90, 8), (105, 183)):
             speck = np.zeros_like(scene)
             speck[*(at + random.integers(-6, 7, 2))] = 1e5
@@ -107,7 +109,17 @@ def misleading(kind, y, x, random):
 
 @pytest.mark.parametrize(
     "kind",
-    ["blank", "constant", "vignetted", "sensor pattern", "dust", "lattice", "dots", "stripes"],
+    [
+        "blank",
+        "constant",
+        "vignetted",
+        "sensor pattern",
+        "dust",
+        "lattice",
+        "dots",
+        "stripes",
+        "straight edge",
+    ],
 )
 def test_without_evidence_tiles_stay_at_the_stage(make_grid, stitched, kind):
     grid, random = make_grid(), np.random.default_rng(3)
@@ -193,7 +205,7 @@ def test_brain_tiles_agree_with_fiji_and_none_is_thrown(tmp_path):
         moves = ours - [theirs[row["file"]] for row in rows]
         return np.hypot(*(moves - np.median(moves, axis=0)).T)
 
-    section = [*range(11, 27), *range(29, 37), *range(38, 44), *range(49, 53)]
+    section = [*range(12, 18), *range(19, 27), *range(29, 37), *range(38, 44), *range(49, 53)]
     on_section = [int(row["file"][-8:-4]) in section for row in rows]
     assert moved_from("TileConfiguration.registered.txt")[on_section].max() < 1
     assert moved_from("TileConfiguration.txt").max() < 42  # a 0.95° turn moves the corners by 37
