@@ -133,7 +133,7 @@ def _adopt_run(source: Path, out: Path, pixel_um: float | None, orientation: Ori
 
 
 def _copy_segment(segment: Segment, target: Path, pixel_um: float | None, finished: bool) -> None:
-    """A finished run's tiles never change, so both runs can share one file where the disk allows."""
+    """A finished run's tiles never change, so both runs can share one file if the disk allows."""
     if finished and not pixel_um:
         with contextlib.suppress(OSError):
             os.link(segment.path, target)
@@ -150,7 +150,8 @@ def _require_room(run: Run) -> None:
     needed, free = covered * run.format.nbytes * 4 / 3, free_bytes(run.path)
     if needed > free:
         raise InputError(
-            f"the mosaic needs up to {needed / 1e9:,.1f} GB, but {run.path} has {free / 1e9:,.1f} GB free"
+            f"the mosaic needs up to {needed / 1e9:,.1f} GB, "
+            f"but {run.path} has {free / 1e9:,.1f} GB free"
         )
 
 
@@ -161,14 +162,9 @@ def _store_fields(run: Run, flat: Path | str | None, dark: Path | str | None) ->
     fields = Fields.load(path) if path.exists() else Fields()
     dark_field = fields.dark if dark is None else _read_field(dark, run.format)
     flat_field = fields.flat if flat is None else _read_field(flat, run.format)
-    # A picture of an even sample holds the dark level too. A computed profile, near 1, does not.
-    if (
-        flat is not None
-        and flat_field is not None
-        and dark_field is not None
-        and flat_field.mean() > max(dark_field.mean(), 2)
-    ):
-        flat_field = flat_field - dark_field
+    if flat is not None and flat_field is not None and dark_field is not None:
+        # A picture of an even sample holds the dark level too. A profile, near 1, does not.
+        flat_field = flat_field - dark_field * (flat_field.mean() > max(dark_field.mean(), 2))
     fields = Fields(dark_field, flat_field)
     fields.require_fit(run.format, flat or dark)
     fields.save(path)

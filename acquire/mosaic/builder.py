@@ -23,7 +23,7 @@ from .shading import Shading, estimate_shading
 from .solve import Solution, solve
 from .source import TileSource
 from .summary import SUMMARY, MosaicSummary, summarise, write_tables
-from .workers import keep_freed_memory
+from .workers import keep_freed_memory, serial_blas
 
 Progress = Callable[[str, int, int], None]
 """Takes the step's name, how much of it is done, and its total."""
@@ -58,7 +58,8 @@ class MosaicBuilder:
         if self._draft and tile.number in self._draft_layout.planned:
             y, x = whole_px(self._draft_layout.planned[tile.number]).tolist()
             paste(self._draft, y, x, pixels)
-        self._measured.measure(tile.number)
+        with serial_blas():
+            self._measured.measure(tile.number)
 
     def _register(self, progress: Progress) -> Orientation | None:
         """Measures every stored tile not yet added. Returns a change that the positions need."""
@@ -75,14 +76,15 @@ class MosaicBuilder:
         on_misorientation: Callable[[Orientation], None] | None = None,
     ) -> MosaicSummary:
         """Writes the final pyramid, tiles.csv, overlaps.csv and mosaic.json."""
-        if (change := self._register(progress)) and on_misorientation:
-            on_misorientation(change)
-        run, layout, stored = self._run, self._measured.layout, sorted(self._measured.records)
-        stage = layout.planned | self._measured.stage()
-        solution = solve(stage, self._measured.overlaps, int(layout.size.max()))
+        with serial_blas():
+            if (change := self._register(progress)) and on_misorientation:
+                on_misorientation(change)
+            run, layout, stored = self._run, self._measured.layout, sorted(self._measured.records)
+            stage = layout.planned | self._measured.stage()
+            solution = solve(stage, self._measured.overlaps, int(layout.size.max()))
+            shading = self._shading()
         origin, corners = _anchored(solution, layout, stored)
         _, shape = extent([np.zeros(2), *map(whole_px, corners.values())], run.format)
-        shading = self._shading()
         with replacing_folder(run.mosaic_path) as folder:
             levels = self._create(folder, layout.origin_px + origin, shape)
             placed = {number: corners[number] for number in stored}

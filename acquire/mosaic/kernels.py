@@ -22,7 +22,7 @@ def cubic_taps(share: float) -> tuple[float, float, float, float]:
 def cut(
     out: np.ndarray, tile: np.ndarray, gain: np.ndarray, offset: np.ndarray, top: int, left: int
 ) -> None:
-    """Fills `out` from (top, left) of tile × gain + offset. The tile's edge pixels go on outside."""
+    """Fills `out` from (top, left) of tile × gain + offset, repeating the tile's edges outside."""
     height, width = tile.shape
     start, stop = max(0, left), min(width, left + out.shape[1])
     for y in range(out.shape[0]):

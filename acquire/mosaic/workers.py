@@ -1,12 +1,15 @@
 """Running the mosaic's steps on all cores, with only a few results in hand at a time."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
 Progress = Callable[[int, int], None]
@@ -19,6 +22,14 @@ def keep_freed_memory() -> None:
     Otherwise each temporary array is mapped afresh, and page faults cost as much as the sums.
     """
     np.empty(30 << 20, np.uint8)
+
+
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Our matrices are small. BLAS threads would only spin on the cores that our own need."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def in_order(

@@ -88,7 +88,8 @@ class ImportedTiles(Segment):
             raise TileFileError(str(error)) from None
         if (format.shape, format.dtype) != (self.format.shape, self.format.dtype):
             raise TileFileError(
-                f"{path} is {describe_tile(format)}; the other tiles are {describe_tile(self.format)}"
+                f"{path} is {describe_tile(format)}; "
+                f"the other tiles are {describe_tile(self.format)}"
             )
         usual_um = self.listing.own_pixel_um
         if usual_um and format.pixel_um and abs(format.pixel_um / usual_um - 1) > 0.01:

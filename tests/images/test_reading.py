@@ -44,11 +44,21 @@ def last(pixels):
         (STACK, GREY, STACK),
         (STACK, {"imagej": True, "metadata": {"axes": "ZCYX"}}, STACK),
         (STACK[:, 0], {"imagej": True, "metadata": {"axes": "ZYX"}}, STACK[:, :1]),
-        (STACK.swapaxes(0, 1), {"ome": True, "metadata": {"axes": "CZYX"}, "tile": (32, 48), "compression": "zlib", **GREY}, STACK),
+        (
+            STACK.swapaxes(0, 1),
+            {
+                "ome": True,
+                "metadata": {"axes": "CZYX"},
+                "tile": (32, 48),
+                "compression": "zlib",
+                **GREY,
+            },
+            STACK,
+        ),
         (last(COLOUR), {"tile": (32, 32)}, COLOUR),
         (np.dstack([last(COLOUR), np.full((70, 90), 255, np.uint8)]), {}, COLOUR),
     ],
-)  # fmt: skip
+)
 def test_tiff_layouts(path, array, options, expected):
     tifffile.imwrite(path, array, **options)
     with open_image(path) as image:

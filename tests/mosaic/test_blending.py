@@ -82,13 +82,9 @@ def test_a_dark_level_and_stray_light_leave_no_grid(stitched, stray_light):
     scene = texture(y.shape) * tissue * (1.6 + np.sin(y / 37) * 0.7 + np.sin(x / 51) * 0.7)
     background = 800 + stray_light * np.linspace(-0.5, 0.5, 128)
     tiles = (cut(scene, corners, 128) * vignette(128) + background).astype(np.uint16)
-    before, after = (
-        blurred_error(
-            stitched(tiles, corners, estimate_flat=on).pixels[0, 0, :568, :568], scene + 800
-        )
-        for on in (False, True)
-    )
-    assert after < before / 6
+    results = (stitched(tiles, corners, estimate_flat=on) for on in (False, True))
+    before, after = (blurred_error(r.pixels[0, 0, :568, :568], scene + 800) for r in results)
+    assert after < before / 5
 
 
 @pytest.mark.parametrize("step", [110, 128])

@@ -73,15 +73,36 @@ def test_bio_formats_reads_the_export(made):
     folder, pixels = made
     java = ["java", "-cp", jar]
     about = subprocess.run(
-        [*java, "loci.formats.tools.ImageInfo", "-no-upgrade", "-noflat", "-nopix", "-omexml", "slide.ome.tif"],
-        cwd=folder, capture_output=True, encoding="utf-8", check=True,
-    ).stdout  # fmt: skip
+        [
+            *java,
+            "loci.formats.tools.ImageInfo",
+            "-no-upgrade",
+            "-noflat",
+            "-nopix",
+            "-omexml",
+            "slide.ome.tif",
+        ],
+        cwd=folder,
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
+    ).stdout
     assert "Resolutions = 3" in about and 'PhysicalSizeX="0.5"' in about
     assert "No validation errors found" in about
     subprocess.run(
-        [*java, "loci.formats.tools.ImageConverter", "-no-upgrade", "-series", "0", "slide.ome.tif", "plain.tif"],
-        cwd=folder, capture_output=True, check=True,
-    )  # fmt: skip
+        [
+            *java,
+            "loci.formats.tools.ImageConverter",
+            "-no-upgrade",
+            "-series",
+            "0",
+            "slide.ome.tif",
+            "plain.tif",
+        ],
+        cwd=folder,
+        capture_output=True,
+        check=True,
+    )
     with tifffile.TiffFile(Path(folder, "plain.tif")) as file:
         pages = np.array([page.asarray() for page in file.pages])
         pages = np.moveaxis(pages, 3, 1) if file.pages.first.axes == "YXS" else pages

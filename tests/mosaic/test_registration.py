@@ -25,9 +25,16 @@ def rms(values):
 @pytest.mark.parametrize(("photons", "limit_px"), [(200, 0.05), (10, 0.15)])
 def test_positions_are_sub_pixel(make_grid, stitched, photons, limit_px):
     grid = make_grid(
-        rows=4, columns=4, size=384, channels=2, overlap=0.15, jitter_px=8,
-        vignetting=0.35, blank=0.15, photons=photons,
-    )  # fmt: skip
+        rows=4,
+        columns=4,
+        size=384,
+        channels=2,
+        overlap=0.15,
+        jitter_px=8,
+        vignetting=0.35,
+        blank=0.15,
+        photons=photons,
+    )
     errors = grid.errors_px(stitched(tiles_of(grid), grid.stage_px).corners)
     assert len(errors) >= 12
     assert rms(errors) < limit_px
