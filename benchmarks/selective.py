@@ -42,6 +42,8 @@ class Outcome:
     lesions_found: int
     looks: int
     tiles: int
+    ceiling: float
+    """The gain if exactly the tiles that touch tissue were taken, and finding them were free."""
 
 
 def covered(corners: list[tuple[float, float]], side_um: float, patch: Patch) -> np.ndarray:
@@ -56,7 +58,7 @@ def covered(corners: list[tuple[float, float]], side_um: float, patch: Patch) ->
 def measure(
     options: SimulatorOptions, region: dict, field_um: float, **sections: object
 ) -> Outcome:
-    pixel_um = 2 if sections or field_um < 200 else 4
+    pixel_um = 2 if sections or field_um < 150 else 4
     pixels = round(field_um / pixel_um)
     settings = {"field_um": field_um, "pixels": pixels, "dwell_us": 2 * pixel_um, "power_mw": 30}
     plan = Plan(
@@ -117,6 +119,7 @@ def measure(
         lesions_found=sum(looked[int(y), int(x)] for y, x in cells),
         looks=len(looks),
         tiles=len(records),
+        ceiling=len(manifest.sites) / len(with_tissue),
     )
 
 
@@ -124,7 +127,8 @@ def report_coverage(name: str, outcomes: list[Outcome]) -> None:
     gains = [each.rectangle_s / each.tissue_s for each in outcomes]
     print(
         f"{name}: tissue on {np.mean([each.tissue_share for each in outcomes]):.0%} of the region; "
-        f"{np.mean(gains):.2f} × as fast as the rectangle (worst {min(gains):.2f}); "
+        f"{np.mean(gains):.2f} × as fast as the rectangle (worst {min(gains):.2f}, "
+        f"ceiling {np.mean([each.ceiling for each in outcomes]):.2f}); "
         f"at least {min(each.area_acquired for each in outcomes):.2%} of the tissue acquired; "
         f"{sum(each.fragments_missed for each in outcomes)} fragments over 100 µm missed",
         flush=True,
@@ -182,7 +186,7 @@ def real_specimens(folder: Path) -> None:
         size = extent * max(1.0, math.sqrt(3 * len(rows) * 16**2 / extent.prod()))
         x, y = ((extent - size) / 2).tolist()
         region = {"x_um": x, "y_um": y, "width_um": float(size[0]), "height_um": float(size[1])}
-        field_um = 128 if size.max() < 3000 else 511
+        field_um = 128 if size.max() < 3000 else 200
         report_coverage(f"{name}, {field_um} µm tiles", [measure(options, region, field_um)])
 
 

@@ -68,7 +68,9 @@ def require_same_slide(run: Run, runner: Runner, imager: Imager) -> None:
         run.log("slide_check", message="no stored tile has structure to compare")
         return
     at = stored.record
-    result = compare(stored, runner.take(Visit(at.tile, at.x_um, at.y_um, at.z_um, imager)))
+    result = compare(
+        stored, runner.take(Visit(at.tile, at.x_um, at.y_um, at.z_um, imager, "check"))
+    )
     run.log("slide_check", tile=at.tile, likeness=result.likeness, shift_um=result.shift_um)
     if result.problem:
         raise InputError(

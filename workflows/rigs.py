@@ -8,6 +8,7 @@ from ..acquire.errors import InputError
 from ..acquire.microscope import Microscope
 from ..acquire.rig import Rig
 from ..drivers.connect import connect
+from .signals import exit_on_terminate
 from .simulation import SimulatorOptions, simulator
 
 RigSource = Rig | Path | str
@@ -29,5 +30,5 @@ def resolve_rig(source: RigSource, options: SimulatorOptions | None = None) -> I
 @contextlib.contextmanager
 def open_rig(source: RigSource, options: SimulatorOptions | None = None) -> Iterator[Microscope]:
     """The connected microscope, made safe on the way in and on every way out."""
-    with resolve_rig(source, options) as rig, connect(rig) as microscope:
+    with exit_on_terminate(), resolve_rig(source, options) as rig, connect(rig) as microscope:
         yield microscope

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -167,6 +168,8 @@ class Scan:
 
     def _acquire(self, run: Run) -> None:
         runner = Runner(self.control, self._dose, self._emit, self.plan.retakes)
+        if run.records():
+            runner.before_first = partial(require_same_slide, run, runner, self.imager)
         keeper, writer = Keeper(run, faulty_disk(self._host_faults)), Writer(self.control)
         route = Route(
             self.plan,
@@ -182,8 +185,6 @@ class Scan:
         try:
             with writer:
                 try:
-                    if self._more_to_take(run):
-                        require_same_slide(run, runner, self.imager)
                     route.follow(self._appraisal.overview)
                 finally:
                     self.microscope.make_safe_on_leaving()
@@ -194,12 +195,6 @@ class Scan:
                 "skipped_tiles": route.skipped,
                 "route": route.summary() | {"instrument_s": dict(seconds)},
             }
-
-    def _more_to_take(self, run: Run) -> bool:
-        """Whether a resumed run has stored tiles to compare with, and may need light again."""
-        done = set(run.records()) | set(run.manifest.skipped_tiles)
-        looks = self.plan.second_look is not None or not self._requests.empty()
-        return bool(run.records()) and (looks or len(done) < len(run.manifest.sites))
 
     def _conclude(self, run: Run, failure: BaseException | None, started: float) -> None:
         stopped = isinstance(failure, Stopped | KeyboardInterrupt | InputError)

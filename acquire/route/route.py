@@ -51,6 +51,7 @@ class Route:
         self._tiler, self._looker = Tiler(plan.quality, *shared), Looker(plan, *shared)
         self._sites = run.manifest.sites
         self._wanted = np.ones(len(self._sites), bool)
+        self._wanted[list(run.manifest.skipped_tiles)] = False
         self._decided: dict[str, Any] = {}
         self._notes: list[str] = []
 

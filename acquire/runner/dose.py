@@ -9,7 +9,7 @@ _ROUNDING = 1 + 1e-9
 
 
 class DoseLedger:
-    """Overviews, autofocus and second looks count under the tile None, towards the total only."""
+    """Exposures that are not mosaic tiles count under the tile None, towards the total only."""
 
     def __init__(
         self, budget: DoseBudget, earlier_mj: Mapping[int | None, float] | None = None

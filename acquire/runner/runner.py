@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,7 +25,7 @@ class Visit:
     z_um: float
     imager: Imager
     purpose: str = SCAN
-    """Or `overview`, `focus` or `look`, whose tiles have numbers of their own."""
+    """Or `overview`, `focus`, `look` or `check`, whose tiles have numbers of their own."""
 
     @classmethod
     def centred(cls, x_um: float, y_um: float, z_um: float, imager: Imager, purpose: str) -> Self:
@@ -56,11 +57,16 @@ class Runner:
     def __init__(self, control: Control, dose: DoseLedger, emit: Emit, retakes: int) -> None:
         self.control, self.dose, self._emit, self._retakes = control, dose, emit, retakes
         self._prepared: Imager | None = None
+        self.before_first: Callable[[], None] | None = None
+        """Runs once, if and when the first exposure is asked for."""
         self._last_axis_um: tuple[float, float] | None = None
         self.seconds: dict[str, float] = defaultdict(float)
         """The instrument time that each purpose has taken, by the rig's own figures."""
 
     def take(self, visit: Visit) -> Tile:
+        first, self.before_first = self.before_first, None
+        if first:
+            first()
         self._hold_if_paused()
         attempt = 1
         while True:
