@@ -45,21 +45,20 @@ def write_cases(folder: Path, count: int, pixel_um: float) -> Path:
 
 
 def show(name: str, scores: dict) -> None:
-    more = {key: scores[key] for key in ("accuracy_ci95", "declined_share") if key in scores}
+    more = {key: scores[key] for key in ("images", "accuracy_ci95") if key in scores}
     print(f"SIMULATED {name}: accuracy {scores['accuracy']:.3f}, AUC {scores['auc']:.3f}", more)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="a folder; finished steps in it are kept")
+    parser.add_argument("out", type=Path, help="a new folder")
     parser.add_argument("--cases", type=int, default=40)
     parser.add_argument("--pixel-um", type=float, default=0.164)
     parser.add_argument("--network-pixel-um", type=float, default=0.328)
     parser.add_argument("--epochs", type=int, default=25)
     given = parser.parse_args()
     out, data = given.out, given.out / "data"
-    if not data.exists():
-        scattering_dataset(write_cases(out / "stacks", given.cases, given.pixel_um), data)
+    scattering_dataset(write_cases(out / "stacks", given.cases, given.pixel_um), data)
     options = TrainingOptions(
         arch="scattering", epochs=given.epochs, model_pixel_um=given.network_pixel_um
     )

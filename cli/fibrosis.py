@@ -36,7 +36,7 @@ def _say_scores(scores: dict[str, Any], out: Path) -> None:
 def train(
     table: Outlined,
     out: common.OutFolder,
-    max_depth: Annotated[int, typer.Option(min=1, max=20, help="Questions in a row.")] = 4,
+    max_depth: Annotated[int, typer.Option(min=1, max=20, help="Questions in a row.")] = 5,
     pixel_um: common.PixelUm = None,
     settings: common.SetOption = None,
 ) -> None:

@@ -1,4 +1,4 @@
-# One block of 3 × 3 tiles at the fibrosis paper's settings, about the size of a needle core's width.
+# One block of 3 × 3 tiles at the fibrosis paper's settings.
 #   optibiopsy scan examples/liver-block.yaml --rig sim:multiphoton --specimen liver-f3 --fast --out block
 modality: multiphoton
 sample: {id: liver}

@@ -30,7 +30,7 @@ def train_fibrosis_tree(
     out: Path | str,
     settings: Mapping[str, Any] | None = None,
     *,
-    max_depth: int = 4,
+    max_depth: int = 5,
     pixel_um: float | None = None,
     progress: Progress = lambda done, total: None,
 ) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..acquire.tables import write_table
 from ..analysis.interface import Findings, Progress, Row
 from ..analysis.learning.examples import Dataset, Example
 from ..analysis.learning.sources import read_label_table
+from ..analysis.phase import baseline
 from ..analysis.phase.module import Phase, map_image
 from ..analysis.phase.scattering import MAP_NAMES
 from ..analysis.phase.settings import PhaseSettings
@@ -97,8 +98,9 @@ def _pieces(layers: np.ndarray, count: int, five_crops: bool) -> Iterator[np.nda
         raise InputError(f"{count} pieces a side would be under {_MIN_PIECE_PX} px; ask for fewer")
     crop = round(side * _CROP_SHARE) if five_crops else side
     spare = side - crop
-    corners = [*product((0, spare), repeat=2), (spare // 2,) * 2] if five_crops else [(0, 0)]
-    for top, left, (y, x) in product(*[range(0, count * side, side)] * 2, corners):
+    corners = [*product((0, spare), repeat=2), (spare // 2, spare // 2)] if five_crops else [(0, 0)]
+    starts = range(0, count * side, side)
+    for top, left, (y, x) in product(starts, starts, corners):
         yield layers[:, top + y : top + y + crop, left + x : left + x + crop]
 
 
@@ -123,25 +125,14 @@ def texture_baseline(
     progress: Progress = lambda done, total: None,
 ) -> dict[str, Any]:
     """Scores GLCM features and an SVM on the table `test`, or else by cross-validation by group."""
-    from ..analysis.phase import baseline
-
     require_unused(out := Path(out))
     known = list(read_label_table(Path(table)).examples)
     unseen = list(read_label_table(Path(test)).examples) if test else []
     _require_cases(str(table), known)
     if shared := {each.group for each in known} & {each.group for each in unseen}:
         raise InputError(f"the group {min(shared)!r} is in both {table} and {test}")
-    samples, simulated, features = [], False, []
-    for each in known:
-        channels = _channels(each, len(samples[0]) if samples else None)[0]
-        samples.append(channels[:, ::8, ::8].reshape(len(channels), -1).copy())
-    ranges, everything = baseline.grey_ranges(samples), known + unseen
-    for each in everything:
-        channels, stamped = _channels(each, len(ranges))
-        features.append(baseline.describe(channels, ranges))
-        simulated |= stamped
-        progress(len(features), len(everything))
-    features = np.array(features)
+    everything = known + unseen
+    features, simulated = _textures(everything, len(known), progress)
     labels, groups = np.array([(each.label, each.group) for each in everything]).T
     given, classes = np.arange(len(known)), np.unique(labels[: len(known)])
     judged = np.arange(len(known), len(everything)) if test else given
@@ -160,6 +151,21 @@ def texture_baseline(
         write_table(out / "predictions.csv", (row | {"simulated": simulated} for row in rows))
         findings = Findings(summary=summary, pictures={})
         return write_study(out, "GLCM and SVM baseline", findings, simulated, {"seed": seed})
+
+
+def _textures(examples: list[Example], known: int, progress: Progress) -> tuple[np.ndarray, bool]:
+    """Their features, on grey levels set by the first `known`, and whether any is simulated."""
+    samples, features, simulated = [], [], False
+    for each in examples[:known]:
+        channels = _channels(each, len(samples[0]) if samples else None)[0]
+        samples.append(channels[:, ::8, ::8].reshape(len(channels), -1).copy())
+    ranges = baseline.grey_ranges(samples)
+    for each in examples:
+        channels, stamped = _channels(each, len(ranges))
+        features.append(baseline.describe(channels, ranges))
+        simulated |= stamped
+        progress(len(features), len(examples))
+    return np.array(features), simulated
 
 
 def _channels(example: Example, count: int | None) -> tuple[np.ndarray, bool]:

@@ -30,7 +30,7 @@ def find_gaps(
 ) -> np.ndarray:
     """Where there is no tissue. Collagen is tissue, although it hardly fluoresces."""
     solid = seen & (fluorescent | (collagen_share > _FIBROUS_SHARE))
-    radius = max(1.0, min_cells / 2 - 0.5)
+    radius = max(1.0, min_cells / 2)
     return grow(seen & ~grow(solid, radius), radius) & seen
 
 

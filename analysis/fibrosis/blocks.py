@@ -48,9 +48,9 @@ class Grid:
     def read(path: Path) -> "Grid":
         table = np.array(read_table(path, _COLUMNS).numbers(*_COLUMNS)).T
         at = table[:2].astype(int)
-        layers = np.zeros((4, *(at.max(axis=1) + 1)))
+        layers: np.ndarray = np.zeros((4, *(at.max(axis=1) + 1)))
         layers[:, at[0], at[1]] = table[2:]
-        return Grid(*layers)
+        return Grid(*(layers[n] for n in range(4)))
 
     def sample(self, side: int, most: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
         """The (repeat, n − 1) collagen percentage of the first n random blocks.

@@ -14,14 +14,14 @@ _BINS = 1024
 _MIN_CELL_PX = 4
 _MIN_STRING_PX = 4
 _SPREAD_PER_SIGMA = 1.1
-_GLASS_BELOW = 0.5
+_DARK = 0.3
 _CLEARLY_TWO_CLASSES = 0.92
 
 
 @dataclass(frozen=True)
 class Levels:
     tpef: float
-    """Cells with a higher mean are tissue: −inf when no glass is seen, inf when no tissue is."""
+    """Cells with a higher mean are tissue: −inf when all are, and inf when none is."""
     shg: float
 
 
@@ -112,8 +112,8 @@ def _tissue_level(means: np.ndarray, noise: np.ndarray, dark: float) -> float:
     above = means > dark + root**2
     if above.all() or not above.any():
         return -math.inf if np.median(means) - dark > math.sqrt(np.median(noise)) else math.inf
-    low, high = (float(np.median(means[side])) - dark for side in (~above, above))
-    if high <= math.sqrt(np.median(noise[~above])):
+    bright = float(np.median(means[above])) - dark
+    if bright <= math.sqrt(np.median(noise[~above])):
         return math.inf
-    is_glass = low < _GLASS_BELOW * high or explained > _CLEARLY_TWO_CLASSES
-    return dark + root**2 if is_glass else -math.inf
+    # With little or no glass in view, Otsu's method splits the tissue's own texture instead.
+    return dark + (root**2 if explained > _CLEARLY_TWO_CLASSES else min(root**2, _DARK * bright))

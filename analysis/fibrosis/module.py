@@ -108,7 +108,7 @@ def _summary(
         "shg_percent_with_disturbing": before.features["shg_percent"],
         "string_count_with_disturbing": len(before.strings.links),
         "shg_threshold": found.levels.shg,
-        "tpef_threshold": tpef if math.isfinite(tpef) else None,
+        "tpef_threshold": float(tpef) if math.isfinite(tpef) else None,
     }
 
 

@@ -36,7 +36,7 @@ class Example:
     ) -> "Example":
         cells = np.nonzero(found.collagen_px)
         amounts, owners = found.collagen_px[cells], candidates.owners()[cells]
-        inside = cells_inside(*cells, outlines, found.cell_px)
+        inside = cells_inside(cells[0], cells[1], outlines, found.cell_px)
         inside = np.vstack([inside, ~inside.any(axis=0)])
         count = len(candidates.features) + 1
         table = np.stack([np.bincount(owners[at], amounts[at], count) for at in inside], axis=1)

@@ -138,7 +138,7 @@ def _moved(spectra: np.ndarray, frequencies: np.ndarray, shifts: np.ndarray) -> 
 
 def _fit(terms: np.ndarray, target: np.ndarray, rcond: float = 1e-10) -> tuple[np.ndarray, float]:
     """Real least-squares weights of complex terms, and the energy that they leave."""
-    normal, projection = (terms.conj() @ terms.T).real, (terms.conj() @ target).real
+    normal, projection = np.real(terms.conj() @ terms.T), np.real(terms.conj() @ target)
     weights = np.linalg.lstsq(normal, projection, rcond)[0]
     return weights, _energy(target - weights @ terms)
 

@@ -33,7 +33,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
 def save_maps(path: Path, layers: np.ndarray, image: Image) -> None:
     (left, top), pixel_um = image.origin_um, image.format.require_pixel_um()
     extent = left, left + image.width * pixel_um, top + image.height * pixel_um, top
-    inches = 4.0, float(np.clip(0.7 + 2.7 * image.height / image.width, 1.8, 5))
+    inches = 4.0, float(np.clip(1.1 + 2.5 * image.height / image.width, 2.3, 5))
     with chart(path, image.format.simulated, 2, 3, inches) as panels:
         for axes, values, (title, colours) in zip(panels, layers, LAYERS.items(), strict=True):
             low, high = _limits(values)

@@ -50,7 +50,9 @@ class Terms:
         out = np.empty((3, *self.mu_s.shape), np.float32)
         _box_mean(self.mu_s, window_px // 2, out[0])
         _box_mean(self.mu_s_prime, window_px // 2, out[1])
-        _anisotropy(out[0].ravel(), out[1].ravel(), out[2].ravel())
+        mu_s, mu_s_prime, g = out[0], out[1], out[2]
+        np.divide(mu_s_prime, np.maximum(mu_s, np.float32(1e-30), out=g), out=g)
+        np.maximum(np.subtract(1, g, out=g), -1, out=g)
         return out
 
 
@@ -78,7 +80,7 @@ def _gradient(phase: np.ndarray, pixel_um: float) -> np.ndarray:
     return out
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _box_mean(values: np.ndarray, radius: int, out: np.ndarray) -> None:
     """Running sums. At the edges the box is cut short."""
     height, width = values.shape
@@ -101,9 +103,3 @@ def _box_mean(values: np.ndarray, radius: int, out: np.ndarray) -> None:
             ends, result = sums[2 * radius + 1 :], out[y]
             for x in range(width):
                 result[x] = max(0.0, (ends[x] - sums[x]) * shares[x] * share)
-
-
-@njit(nogil=True, cache=True, error_model="numpy")
-def _anisotropy(mu_s: np.ndarray, mu_s_prime: np.ndarray, out: np.ndarray) -> None:
-    for n in range(len(out)):
-        out[n] = max(np.float32(-1), 1 - mu_s_prime[n] / max(mu_s[n], np.float32(1e-30)))

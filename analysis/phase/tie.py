@@ -15,6 +15,7 @@ from scipy import fft
 from ...acquire.images.image import block_mean
 
 _TRIAL_PX = 200
+_RING = (0.1, 0.7)
 _OPEN_IF_FLATTER_BY = 0.6
 
 
@@ -39,10 +40,28 @@ def middle(planes: np.ndarray) -> np.ndarray:
 
 def needs_open_edges(slope: np.ndarray) -> bool:
     """Whether closed edges bend the phase, judged on a small copy."""
-    small = block_mean(slope, max(1, min(slope.shape) // _TRIAL_PX))
-    closed, opened = (solve_poisson(small.copy(), open_edges) for open_edges in (False, True))
+    small = _trial(slope)
+    opened = solve_poisson(small + np.float32(_net_inflow(small)), True)
+    closed = solve_poisson(small, False)
     spreads = [np.abs(phase - np.median(phase)).mean() for phase in (closed, opened)]
     return bool(spreads[1] < _OPEN_IF_FLATTER_BY * spreads[0])
+
+
+def _net_inflow(slope: np.ndarray) -> float:
+    """The even gain of light, through open edges, that keeps the phase level inside the border.
+
+    Giving each plane the same mean hides that gain, along with the lamp's flicker. Left out, it
+    would make the phase a bowl.
+    """
+    small = _trial(slope)
+    phase, bowl = (solve_poisson(source, True) for source in (small, np.ones_like(small)))
+    depth = bowl / bowl.min()
+    ring = (depth > _RING[0]) & (depth < _RING[1])
+    return -float(np.median(phase[ring] / bowl[ring]))
+
+
+def _trial(slope: np.ndarray) -> np.ndarray:
+    return block_mean(slope, max(1, min(slope.shape) // _TRIAL_PX))
 
 
 def solve_tie(
@@ -60,6 +79,8 @@ def solve_tie(
     """
     damping = (2 * math.pi * pixel_um / highpass_um) ** 2 if highpass_um else 0.0
     source = slope_per_um * np.float32(-wavenumber * pixel_um**2)
+    if open_edges and not highpass_um:
+        source += np.float32(_net_inflow(source))
     potential = solve_poisson(source, open_edges, damping)
     return solve_poisson(_divergence(potential, focus, floor, open_edges), open_edges)
 

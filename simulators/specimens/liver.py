@@ -12,7 +12,7 @@ from .specimen import CYTOPLASM, GLASS, Patch, Specimen
 
 CLASSES = (GLASS, "parenchyma", "septum", "central_vein", "portal", *DISTURBING)
 SIZE_UM = (6300.0, 4900.0)
-"""With glass around it, the section takes about the 735 tiles of a full scan in the paper."""
+"""With the glass around it, about the area of the 735 tiles of a full scan in the paper."""
 _PARENCHYMA = 1
 _CELL_UM = 21.0
 _KEYS_PER_SEED = 1000
@@ -54,11 +54,9 @@ class Liver(Specimen):
 
     def render(self, patch: Patch) -> np.ndarray:
         out, truth, patch = super().render(patch), self.truth(patch), patch.typed()
-        if truth.any():
-            _draw_cells(out, patch, truth, self.seed * _KEYS_PER_SEED)
-            _draw_fibres(out, patch, self._layout.fibres)
-            out *= truth > 0
-        return out
+        _draw_cells(out, patch, truth, self.seed * _KEYS_PER_SEED)
+        _draw_fibres(out, patch, self._layout.fibres)
+        return out * (truth > 0)
 
 
 SPECIMENS = {"liver": Liver} | {f"liver-f{n}": partial(Liver, stage=n) for n in range(5)}

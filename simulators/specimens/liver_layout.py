@@ -123,7 +123,7 @@ class Layout:
                 kind = "vessel_wall" if lengthwise else "distorted_vessel"
                 self._vessel(kind, lumen, rng.uniform(18, 60), rng.uniform(0.8, 1.6))
 
-    def _is_clear(self, shape: shapely.Geometry, margin_um: float) -> bool:
+    def _is_clear(self, shape: Polygon, margin_um: float) -> bool:
         wider = shape.buffer(margin_um)
         return self.section.contains(wider) and not shapely.intersects(wider, self.lumens).any()
 

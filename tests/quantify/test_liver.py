@@ -52,7 +52,8 @@ def test_septa_appear_at_f2_and_grow():
 def test_the_example_plan_has_the_papers_settings():
     plan = Plan.load(ROOT / "examples" / "liver.yaml")
     assert (plan.settings.field_um, plan.settings.pixels) == (200, 512)
-    assert plan.region.rows * plan.region.columns == 735
+    covered_um = 20 + 180 * np.array([plan.region.columns, plan.region.rows])
+    assert covered_um == pytest.approx(Liver().size_um, rel=0.01)
 
 
 def test_the_bundled_tree_finds_disturbing_collagen_in_unseen_livers(livers, tmp_path):

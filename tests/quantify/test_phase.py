@@ -180,7 +180,7 @@ def test_the_command_divides_by_the_background_and_measures_each_bead(tmp_path):
 
 def test_a_run_is_solved_tile_by_tile_at_its_own_wavelength(tmp_path):
     optics, true = dic.DicOptics(wavelength_nm=700), bump(-8) + bump(9) / 2
-    planes = (2000 * dic.planes(true, optics=optics))[:, None, 128:384].astype(np.uint16)
+    planes = np.rint(20_000 * dic.planes(true, optics=optics))[:, None, 128:384].astype(np.uint16)
     format = {"channels": ("DIC",), "modality": "dic", "pixel_um": PIXEL_UM, "z_step_um": 1.0}
     tiles = [planes[..., :256], planes[..., 256:]]
     make_run(tmp_path / "run", tiles, settings={"wavelength_nm": 700}, **format).close()
@@ -231,3 +231,11 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, pixels, pixel_um, s
     with pytest.raises(InputError, match=cause):
         analyze("phase", tmp_path / "in.tif", tmp_path / "out", settings, pixel_um=pixel_um)
     assert not (tmp_path / "out").exists()
+
+
+def test_tissue_that_sends_light_past_the_edges_is_not_bent_into_a_bowl():
+    rim = 1 / (1 + np.exp(4 * (np.maximum(abs(X_UM), abs(Y_UM)) - 16)))  # falls at the crop's edge
+    true, crop = random_phase() + 0.4 * rim.astype(np.float32), np.s_[61:451, 61:451]
+    phase = retrieved(dic.planes(true, optics=BRIGHT_FIELD)[:, *crop]).phase
+    misfit = phase - true[crop]
+    assert abs(misfit[130:260, 130:260].mean() - misfit.mean()) < 0.3

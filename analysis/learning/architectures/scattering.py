@@ -32,7 +32,7 @@ _CONVOLUTIONS = (
 class ScatteringNetwork(Network):
     def __init__(self, channels: int, classes: int, window_px: int) -> None:
         super().__init__()
-        # µs, µs′ and g differ by orders of magnitude, so each is standardised by the training set's own.
+        # µs, µs′ and g differ by orders of magnitude, so each channel is standardised.
         layers: list[nn.Module] = [nn.BatchNorm2d(channels, eps=1e-14, momentum=None, affine=False)]
         side = window_px
         for outputs, kernel, stride, padding, pooled in _CONVOLUTIONS:
@@ -85,5 +85,6 @@ ARCHITECTURES = {
         augment=lambda batch, side, stained: crop_and_flip(batch, side),
         normalisation="fixed",
         patch_px=_PIECE_PX,
+        declines=False,
     )
 }
