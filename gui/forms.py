@@ -30,13 +30,15 @@ _UNITS = {
     "_deg": "°",
     "_um2": "µm²",
 }
-_CAPITALS = {"pmt", "led", "rgb", "shg", "id"}
+_CAPITALS = {
+    word.lower(): word for word in ("PMT", "PMTs", "LED", "RGB", "SHG", "ROI", "DIC", "DUV")
+}
 
 
 def title_of(key: str) -> str:
     """`pmt_gain_v` reads as "PMT gain (V)"."""
     suffix = next((each for each in _UNITS if key.endswith(each)), "")
-    words = [w.upper() if w in _CAPITALS else w for w in key.removesuffix(suffix).split("_")]
+    words = [_CAPITALS.get(w, w) for w in key.removesuffix(suffix).split("_")]
     text = " ".join(words)
     return text[:1].upper() + text[1:] + (f" ({_UNITS[suffix]})" if suffix else "")
 

@@ -115,6 +115,12 @@ class Hub(QObject):
     def outlook_is_current(self) -> bool:
         return not (self._edited_at or self._appraisal_due or self.session.activity == CHECKING)
 
+    @property
+    def field_um(self) -> tuple[float, float] | None:
+        """The sample point at the centre of the field."""
+        at, (dx, dy) = self.session.position_um, self.outlook.offset_um
+        return (at[0] + dx, at[1] + dy) if at else None
+
     def count_steps(self, done: int, total: int) -> None:
         self.steps_done = done, total
 
@@ -180,6 +186,7 @@ class Hub(QObject):
 
     @told
     def set_live(self, on: bool) -> None:
+        self.said.emit("", False)
         self.session.live(for_focusing(self.draft.settings(), self.quick_frames) if on else None)
 
     @told
@@ -197,7 +204,8 @@ class Hub(QObject):
     @told
     def move_to(self, x_um: float, y_um: float) -> None:
         if self.ready:
-            self.then(self.session.move_to(x_um, y_um))
+            dx, dy = self.outlook.offset_um
+            self.then(self.session.move_to(x_um - dx, y_um - dy))
 
     @told
     def scan(self, start: Callable[[], Future[Manifest]]) -> None:

@@ -89,7 +89,7 @@ class LiveView(QWidget):
     def _show(self, picture: LivePicture | None) -> None:
         canvas, before = self.canvas, self.canvas.picture
         canvas.picture, canvas.has_picture = picture, picture is not None
-        canvas.hint = "" if picture else "Press Live in the Focus step to see the sample."
+        canvas.hint = "" if picture else "What the microscope sees will appear here."
         self._controls.setEnabled(picture is not None)
         canvas.repaint_soon()
         if picture is None:

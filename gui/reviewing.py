@@ -34,10 +34,12 @@ class Reviewing(QObject):
         self.review: Review | None = None
         self.marks: Marks | None = None
         self.choice: overlays.Choice | None = None
+        self.scanned_here, self.grey = False, True
+        """Whether this connection made the run; whether its mosaic turns grey under an overlay."""
         self.chosen = False
         """Whether the operator made the choice. Until then, the most telling result is shown."""
         self.choices: list[overlays.Choice] = []
-        self.overlay, self.opacity, self.threshold = overlays.Overlay(), 0.35, 0.0
+        self.overlay, self.opacity, self.threshold = overlays.Overlay(), 0.4, 0.0
         self.place: tuple[float, float] | None = None
         """The point that Grad-CAM and a rescan are for."""
         self.heat: tuple[Box, np.ndarray] | None = None
@@ -54,6 +56,7 @@ class Reviewing(QObject):
             return review, Marks(review)
 
         def loaded(found: tuple[Review, Marks]) -> None:
+            self.scanned_here = early is not None
             self._replace(*found)
             for event in early or ():
                 self.take(event)
@@ -71,7 +74,7 @@ class Reviewing(QObject):
     def take(self, event: Event) -> None:
         if self.review:
             self.review.take(event)
-            waiting = self.review.mosaic is None and event["event"] == "mosaic_updated"
+            waiting = self.review.mosaic_is_new and event["event"] == "mosaic_updated"
             self._reload_due |= waiting or event["event"] not in _SELF_CONTAINED
         else:
             self._early.append(event)

@@ -1,6 +1,7 @@
 """The slide: its images, the plan, each tile's state, results, marks and the stage."""
 
 from collections import defaultdict
+from typing import Any
 
 from qtpy.QtCore import QLineF, QPointF, QRectF
 from qtpy.QtGui import QColor, QPainter, QTransform
@@ -23,6 +24,7 @@ from .slide_paint import (
 )
 
 _EMPTY_VIEW_UM = 4000.0
+_OVERVIEW_OPACITY = 0.3
 _HEAT_TABLE = {percent: ramp(percent / 100) for percent in range(101)}
 _NOTABLE = ("skipped", "flagged", "failed")
 
@@ -39,7 +41,7 @@ class SlideCanvas(Canvas):
         self._tiles: dict[str, list[QRectF]] = {}
         self._overlay = PaintedOverlay(self.reviewing.overlay)
         self._marks: list[tuple[str, list[tuple[float, float]]]] = []
-        self._shown: object = None
+        self._shown: tuple[Any, ...] = (None, None)
         hub.ticked.connect(self._repaint_if_changed)
         hub.appraised.connect(self._take_plan)
         hub.plan_edited.connect(self.repaint_soon)
@@ -50,7 +52,8 @@ class SlideCanvas(Canvas):
         """From the bottom up."""
         review = self.reviewing.review
         of_run = (review.overview, review.mosaic, *review.looks) if review else ()
-        return [each for each in (self.hub.overview, *of_run) if each]
+        same_slide = self.planning or not review or self.reviewing.scanned_here
+        return [each for each in (self.hub.overview if same_slide else None, *of_run) if each]
 
     def fit_all(self) -> None:
         """A run if one is under review; else all that there is, or the stage's surroundings."""
@@ -75,8 +78,15 @@ class SlideCanvas(Canvas):
         hub = self.hub
         state = hub.loader.loaded, hub.session.position_um, self.reviewing.opacity, hub.overview
         if state != self._shown:
+            self._keep_stage_in_sight(state[1], self._shown[1])
             self._shown = state
             self.repaint_soon()
+
+    def _keep_stage_in_sight(self, now: Any, before: Any) -> None:
+        view = self.box.viewRect()
+        if self.planning and now and now != before and not view.contains(QPointF(*now)):
+            view.moveCenter(QPointF(*now))
+            self.fit(view, padding=0)
 
     def _take_plan(self) -> None:
         self._planned = rects(self.hub.outlook.boxes)
@@ -95,9 +105,14 @@ class SlideCanvas(Canvas):
 
     def paint_world(self, painter: QPainter) -> None:
         hub, um_per_px = self.hub, self.um_per_px / self.devicePixelRatioF()
-        needed = [paint_layer(painter, each, hub.loader, um_per_px) for each in self.layers()]
+        review, needed = self.reviewing.review, []
+        faint = (hub.overview, review.overview) if review and not self.planning else ()
+        for layer in self.layers():
+            painter.setOpacity(_OVERVIEW_OPACITY if layer in faint else 1)
+            needed.append(paint_layer(painter, layer, hub.loader, um_per_px))
+        painter.setOpacity(1)
         hub.loader.want([chunk for chunks in reversed(needed) for chunk in chunks])
-        if review := self.reviewing.review:
+        if review and not self.planning:
             with turned(painter, review.rotation_deg) as view:
                 self._paint_results(painter, view)
                 if self.show_grid:
@@ -128,7 +143,7 @@ class SlideCanvas(Canvas):
 
     def _stage(self) -> tuple[float, float] | None:
         """During a scan, the tile in progress shows where the stage is."""
-        return None if self.hub.progress else self.hub.session.position_um
+        return None if self.hub.progress else self.hub.field_um
 
     def _paint_field(self, painter: QPainter) -> None:
         if (at := self._stage()) and (format := self.hub.outlook.format) and self.planning:
@@ -153,7 +168,8 @@ class SlideCanvas(Canvas):
                 painter.drawEllipse(place(QPointF(*self.reviewing.place)), 12, 12)
         for name, outline in self._marks:
             self.caption(painter, place(QPointF(*outline[0])), name, "white")
-        self._paint_legend(painter)
+        if not self.planning:
+            self._paint_legend(painter)
 
     def _paint_legend(self, painter: QPainter) -> None:
         overlay, choice = self.reviewing.overlay, self.reviewing.choice

@@ -14,14 +14,16 @@ from . import theme
 from .canvas import Canvas, as_image, pen
 
 STATE_COLOURS = {
-    "planned": "#3d7ea6",
-    "pending": "#4a515c",
+    "planned": "#8fc3e0",
+    "pending": "#6b7380",
     "scanning": theme.AMBER,
     "skipped": "#4a515c",
     "flagged": "#e69f00",
     "failed": "#ff5c4d",
 }
 _HATCHED = {"skipped": Qt.BrushStyle.BDiagPattern, "failed": Qt.BrushStyle.DiagCrossPattern}
+_BLOCKY = 0.125
+"""Enlarged beyond this, pixels are drawn as squares."""
 _COARSER = 1.4
 """A level may be this much coarser than the screen before the next finer one is read."""
 
@@ -54,7 +56,7 @@ def paint_layer(
     with turned(painter, layer.rotation_deg) as view:
         if not view.intersects(QRectF(*layer.box)):
             return []
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, downsample > 0.5)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, downsample > _BLOCKY)
         box = view.x(), view.y(), view.width(), view.height()
         chunks = layer.chunks_in(box, level)
         for chunk in chunks:
@@ -132,7 +134,9 @@ def paint_legend(
     metrics, names = painter.fontMetrics(), [name.replace("_", " ") for name in entries]
     line = metrics.height() + 2
     width = max(
-        120, metrics.horizontalAdvance(title), *(metrics.horizontalAdvance(n) + 18 for n in names)
+        120,
+        metrics.horizontalAdvance(title) + 4,
+        *(metrics.horizontalAdvance(n) + 22 for n in names),
     )
     height = line * (bool(title) + len(entries) + (2 if span else 0))
     x, y = canvas.viewport().width() - width - 18, canvas.viewport().height() - height - 16

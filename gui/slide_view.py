@@ -68,6 +68,10 @@ class SlideView(QWidget):
         review, format = hub.reviewing.review, layers[-1].image.format if layers else None
         stainable = any(layer.can_be_stained for layer in layers)
         stained = stainable and self.stain.isChecked()
+        overlaid = hub.reviewing.heat or (hub.reviewing.choice and hub.reviewing.opacity)
+        grey = bool(hub.reviewing.grey and overlaid and not canvas.planning)
+        if grey != hub.loader.look.grey:
+            self._change_look(grey=grey)
         self.stain.setEnabled(stainable)
         self.brightness.setEnabled(bool(layers) and not stained)
         self._channels.setEnabled(not stained)
@@ -83,7 +87,7 @@ class SlideView(QWidget):
             self.tool.help or "": self.tool.help and theme.AMBER,
         }
         canvas.show_stamps({text: colour for text, colour in stamps.items() if colour})
-        canvas.has_picture = bool(layers or review or hub.rig)
+        canvas.has_picture = review.has_scale if review else bool(layers or hub.rig)
         empty = not (layers or review or hub.outlook.boxes or hub.rig)
         hint = "Connect to a rig, or open a run to review it." * empty
         if hint != canvas.hint:

@@ -31,6 +31,7 @@ QPushButton[role=stop]:pressed {{ background: #8f231c; }}
 QPushButton[role=fold] {{
     background: none; border: none; text-align: left; padding: 4px 0; color: {TEXT}; }}
 QPushButton[role=fold]:hover, QPushButton[role=fold]:focus {{ color: {ACCENT}; }}
+QComboBox, QAbstractSpinBox {{ background-color: {WINDOW}; }}
 QLineEdit {{ background: {FIELD}; border: 1px solid {LINE}; border-radius: 3px; padding: 3px; }}
 QLineEdit:focus {{ border-color: {ACCENT}; }}
 QComboBox QLineEdit, QAbstractSpinBox QLineEdit {{ border: none; padding: 0; }}
@@ -54,7 +55,7 @@ QScrollBar::handle:vertical {{ background: {LINE}; border-radius: 4px; min-heigh
 QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
 QWidget[role=panel] {{ background: {PANEL}; }}
-QLabel[role=heading] {{ color: {MUTED}; font-weight: 700; padding-top: 8px; }}
+QLabel[role=heading] {{ color: {MUTED}; font-weight: 700; padding-top: 8px; qproperty-indent: 0; }}
 QLabel[role=title] {{ font-weight: 700; }}
 QLabel[role=muted] {{ color: {MUTED}; }}
 QLabel[role=warning] {{ color: {AMBER}; }}

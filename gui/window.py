@@ -23,8 +23,8 @@ from .widgets import boxed, column, label
 
 RIG, FOCUS, PLAN, REVIEW = range(4)
 _SIZE_PX = (1366, 728)
-_SHARES = {RIG: (690, 340), FOCUS: (420, 610), PLAN: (740, 290), REVIEW: (720, 310)}
-"""The widths of the slide view and the live view in each step, until the operator drags them."""
+_FOCUSING_WIDTHS, _SCANNING_WIDTHS = (420, 610), (720, 310)
+"""Of the slide view and the live view, until the operator drags them."""
 _PLANS = "Plans (*.yaml *.yml)"
 
 
@@ -130,7 +130,7 @@ class Console(QMainWindow):
 
     def _enter_step(self, step: int) -> None:
         if not self._restore(f"views{step}", self.views.restoreState):
-            self.views.setSizes(_SHARES[step])
+            self.views.setSizes(_FOCUSING_WIDTHS if step == FOCUS else _SCANNING_WIDTHS)
         self.slide.set_planning(step != REVIEW)
         if step != FOCUS:
             self.hub.session.live(None)  # light is for someone who is looking
@@ -169,8 +169,7 @@ class Console(QMainWindow):
             self._asking = None
         if question and self._asking is None:
             self._asking = question, relay(self, question)
-        idle = not (session.microscope or session.busy)
-        self.live.setVisible(not idle or self.steps.currentIndex() != REVIEW)
+        self.live.setVisible(self.steps.currentIndex() == FOCUS or self.hub.progress is not None)
         if self._leaving and session.activity is None:
             self.close()
 

@@ -44,14 +44,14 @@ class FocusStep(QWidget):
         self.modality.textActivated.connect(self._set_modality)
         self._modality_row = boxed(named("Modality", self.modality))
         self.live = button("Live", self._toggle_live, "Light is on while this runs.", "primary")
-        snap = button("Snap", self._snap, "Stores one tile from here, as a run of its own.")
+        self.snap = button("Snap", self._snap, "Stores one tile from here, as a run of its own.")
         tip = "Scans 256 pixels a line while live. The plan keeps its own number."
         self._quick = check("Quick frames", self._set_quick, hub.quick_frames, tip)
         self._all = Fold("All settings", self._settings_form)
         self.z, self.xy = label("", "muted"), label("", "muted")
         self.autofocus = button("Autofocus", self._autofocus)
         self._focus = boxed(self._focus_controls())
-        live = row(self.live, snap)
+        live = row(self.live, self.snap)
         live.setStretchFactor(self.live, 1)
         self._body = column(
             self._modality_row,
@@ -155,7 +155,7 @@ class FocusStep(QWidget):
     def _snap(self) -> None:
         hub = self.hub
         plan, out = (
-            hub.draft.snap(hub.session.position_um or (0, 0)),
+            hub.draft.snap(hub.field_um or (0, 0)),
             hub.draft.unused_folder(hub.folder),
         )
         hub.scan(lambda: hub.session.start_scan(plan, out))

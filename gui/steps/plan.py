@@ -165,6 +165,9 @@ class PlanStep(QWidget):
         self._folder.setText(f"Saves to {self._next_folder().name}")
         set_tip(self._folder, str(self._next_folder()))
 
+    def showEvent(self, event: Any) -> None:
+        self._refresh()
+
     def _refresh(self) -> None:
         if not self.isVisible():
             return
@@ -192,7 +195,7 @@ class PlanStep(QWidget):
         self.hub.edit_plan()
 
     def _add_grid(self) -> None:
-        if (format := self.hub.outlook.format) and (at := self.hub.session.position_um):
+        if (format := self.hub.outlook.format) and (at := self.hub.field_um):
             self.hub.draft.add_grid(at, format.size_um)
             self.hub.edit_plan()
 

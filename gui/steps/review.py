@@ -19,6 +19,7 @@ from ..slide_view import SlideView
 from ..widgets import (
     boxed,
     button,
+    check,
     column,
     combo,
     heading,
@@ -92,8 +93,12 @@ class ReviewStep(QWidget):
         self.choice.activated.connect(self._choose)
         self.opacity = slider(setter("opacity"), value=round(100 * self.reviewing.opacity))
         self.threshold = slider(setter("threshold"))
+        tip = "Turns the mosaic grey under the overlay, so that the overlay's colours stay true."
+        grey = check("Grey", lambda on: setattr(self.reviewing, "grey", on), True, tip)
+        chooser = row(self.choice, grey)
+        chooser.setStretchFactor(self.choice, 1)
         return [
-            self.choice,
+            chooser,
             *(
                 named(name, each, percent_label(each))
                 for name, each in (("Opacity", self.opacity), ("Threshold", self.threshold))
@@ -122,7 +127,9 @@ class ReviewStep(QWidget):
             review.manifest.sample.id or review.path.name if review else "No run is open"
         )
         self.about.setText(
-            review.summary() if review else "Start a scan, or open any run. It needs no rig."
+            review.summary(self.hub.progress is not None)
+            if review
+            else "Start a scan, or open any run. It needs no rig."
         )
         verdicts = overlays.verdicts(review) if review else {}
         said = "; ".join(f"{name} says {verdict}" for name, verdict in verdicts.items())

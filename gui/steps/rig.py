@@ -14,7 +14,7 @@ from ...workflows.servicing import Check
 from ...workflows.simulation import SimulatorOptions
 from .. import theme
 from ..dialogs import Question, choose_path
-from ..forms import SchemaForm
+from ..forms import SchemaForm, title_of
 from ..hub import Hub, told
 from ..widgets import (
     Fold,
@@ -130,7 +130,7 @@ def _check_row(check: Check) -> QWidget:
     mark = label("✓" if check.ok else "✗")
     mark.setStyleSheet(f"color: {theme.ACCENT if check.ok else theme.AMBER}; font-weight: 700")
     mark.setFixedWidth(14)
-    name = label(check.name[:1].upper() + check.name[1:])
+    name = label(title_of(check.name))
     detail = label(reworded(check.detail), "muted" if check.ok else "warning", wrap=True)
     detail.setIndent(20)
     layout = column(row(mark, name), detail)

@@ -77,6 +77,8 @@ class Layer:
             rgb = self._fitted_stain().read(image, window, chunk.level)
         else:
             rgb = colour(pixels, image.format, self._fitted_levels(), look)
+            if look.grey:
+                rgb[:] = np.maximum(np.maximum(rgb[..., :1], rgb[..., 1:2]), rgb[..., 2:])
         return for_screen(rgb, self._seen_in(chunk, pixels))
 
     @property

@@ -19,6 +19,8 @@ class Look:
     brightness: float = 1.0
     hidden: frozenset[str] = frozenset()
     """Names of channels to leave out."""
+    grey: bool = False
+    """For an image under an overlay, whose colours would otherwise mix with the channels'."""
     stained: bool = False
     """Virtual H&E, for images that can have it."""
 

@@ -31,6 +31,8 @@ class Outlook:
     """What a draft would do on this rig, as far as that is known; and what stands in its way."""
 
     format: TileFormat | None = None
+    offset_um: tuple[float, float] = (0.0, 0.0)
+    """The centre of the field, from the optical axis."""
     knobs: list[Knob] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     plan: Plan | None = None
@@ -51,7 +53,9 @@ def appraising(draft: Draft, folder: Path) -> Callable[[Microscope, Control], Ou
     def work(microscope: Microscope, control: Control) -> Outlook:
         found: dict[str, Any] = {"knobs": knobs(microscope, settings)}
         try:
-            format = found["format"] = make_imager(microscope, settings).format
+            imager = make_imager(microscope, settings)
+            format = found["format"] = imager.format
+            found["offset_um"] = imager.offset_um
             found["knobs"] = knobs(microscope, type(settings).model_validate(format.settings))
             plan = draft.plan().with_files_read(Path())
             sites = plan.sites(format, microscope.rig.stage)

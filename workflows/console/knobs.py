@@ -75,5 +75,7 @@ def for_focusing(settings: Settings, quick: bool) -> Settings:
     settings = settings.replace(z_stack=ZStack(planes=1, step_um=1.0))
     if quick and isinstance(settings, Raster) and settings.pixels > _QUICK_PIXELS:
         lines = settings.lines and max(1, settings.lines * _QUICK_PIXELS // settings.pixels)
-        return settings.replace(pixels=_QUICK_PIXELS, lines=lines)
+        # The beam keeps the plan's speed, which the mirrors are known to manage.
+        dwell_us = min(settings.dwell_us * settings.pixels / _QUICK_PIXELS, 10_000)
+        return settings.replace(pixels=_QUICK_PIXELS, lines=lines, dwell_us=dwell_us)
     return settings

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...acquire.images import Image
 from ...acquire.images.picture import Colour
 from ...analysis.learning.labels import BACKGROUND, INCONCLUSIVE, guess_negative, label_colours
 from .chunks import Box
@@ -36,7 +37,7 @@ class Choice(NamedTuple):
     def title(self) -> str:
         words = {_MAP: "lesion probability", _LABEL: "class"}.get(self.name, self.name)
         words = words.removeprefix("p_") + " probability" if words.startswith("p_") else words
-        return f"{self.module}: {words.replace('_', ' ')}{' map' * (self.map is not None)}"
+        return f"{self.module}: {words.replace('_', ' ')}"
 
 
 @dataclass
@@ -67,7 +68,9 @@ def choices(review: Review) -> list[Choice]:
     found = []
     for module, result in review.results.items():
         for number, image in enumerate(result.maps):
-            found += [Choice(module, name, number) for name in image.format.channels]
+            names = image.format.channels
+            names = (_MAP, *names) if guess_negative(names) else names
+            found += [Choice(module, name, number) for name in names]
         shown: dict[str, None] = {}
         for row in list(result.rows.values())[:: max(1, len(result.rows) // 50)]:
             shown |= {
@@ -78,10 +81,8 @@ def choices(review: Review) -> list[Choice]:
         found += [Choice(module, name) for name in shown]
 
     def rank(choice: Choice) -> int:
-        lesion_map = choice.map is not None and not guess_negative([choice.name])
-        judged = _LABEL in next(iter(review.results[choice.module].rows.values()), {})
-        order = [choice.name == _MAP, lesion_map and judged, choice.name == _LABEL, judged, True]
-        return order.index(True)
+        kinds = [choice.name == _MAP, choice.name == _LABEL, is_diagnostic(review, choice), True]
+        return kinds.index(True)
 
     return sorted(found, key=rank)
 
@@ -101,10 +102,9 @@ def overlay(review: Review, choice: Choice, threshold: float = 0.0) -> Overlay:
     out = Overlay(span=(0.0, 1.0))
     if choice.map is not None and review.mosaic:
         image = result.maps[choice.map]
-        values = image.read()[0, image.format.channels.index(choice.name)]
-        out.span, pixel_um = _span(values), image.format.require_pixel_um()
+        (indices, out.span), pixel_um = _map(image, choice.name), image.format.require_pixel_um()
         box = *review.mosaic.image.origin_um, image.width * pixel_um, image.height * pixel_um
-        out.grids.append((box, _percentages(values, out.span)))
+        out.grids.append((box, indices))
     elif choice.name == _MAP:
         for tile, row in rows.items():
             if row.get(_MAP):  # −1 and −2 wrap round to CLEAR and UNSURE
@@ -178,6 +178,20 @@ def _classes(rows: dict[int, dict[str, Any]], cores: dict[int, Box], threshold: 
         if row.get(_LABEL) in legend and not (_is_number(score) and row[_SUSPICION] < threshold):
             out.boxes[indices.index(row[_LABEL])].append(cores[tile])
     return out
+
+
+def _map(image: Image, name: str) -> tuple[np.ndarray, tuple[float, float]]:
+    """In a map of probabilities, glass is 0 for every class, and doubt is equal for all."""
+    layers, names = image.read()[0], image.format.channels
+    if image.name != "probability":
+        values = layers[names.index(name)]
+        return _percentages(values, _span(values)), _span(values)
+    total = layers.sum(axis=0)
+    shares = layers[names.index((guess_negative(names) or "") if name == _MAP else name)]
+    shares = shares / np.where(total > 0, total, np.nan)
+    indices = _percentages(1 - shares if name == _MAP else shares, (0.0, 1.0))
+    indices[(total > 0) & (np.ptp(layers, axis=0) < 1e-6)] = UNSURE
+    return indices, (0.0, 1.0)
 
 
 def _cores(review: Review) -> dict[int, Box]:

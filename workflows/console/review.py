@@ -59,7 +59,8 @@ class Review:
     def reload(self) -> None:
         with Run(self.path) as run:
             records = run.records()
-            self.manifest, self.format = run.manifest, run.format
+            self.manifest, self.has_scale = run.manifest, run.format.pixel_um is not None
+            self.format = run.format if self.has_scale else run.format.replace(pixel_um=1.0)
             self._stored |= set(records)
             self.flaws = {tile: record.flaws for tile, record in records.items() if record.flaws}
             self._reopen_mosaic(run)
@@ -79,7 +80,8 @@ class Review:
             case "acquired" | "paused":
                 self._scanning = None
             case "tile_analysed":
-                if event["module"] not in self.results:
+                # A resumed run's earlier conclusions no longer hold.
+                if event["module"] not in self.results or self.results[event["module"]].summary:
                     self.results = self.results | {event["module"]: Result()}
                 self.results[event["module"]].rows[tile] = event["result"]
             case "mosaic_updated":
@@ -99,6 +101,11 @@ class Review:
         return len(self._stored)
 
     @property
+    def mosaic_is_new(self) -> bool:
+        """Whether a scan may have begun its mosaic since the last `reload`."""
+        return self.mosaic is None or len(self._joined) == 1
+
+    @property
     def can_resume(self) -> bool:
         return self.manifest.plan is not None and self.manifest.status != "complete"
 
@@ -113,13 +120,15 @@ class Review:
             raise InputError(f"{self.path.name} holds imported tiles; it was never a scan")
         return Plan.parse(self.manifest.plan, str(self.path / "run.json"))
 
-    def summary(self) -> str:
+    def summary(self, scanning: bool = False) -> str:
         manifest, status = self.manifest, self.manifest.status.replace("running", "unfinished")
+        status = "in progress" if scanning else status
         counts = f"{self.stored} of {len(manifest.sites)} tiles"
         counts += f", {len(manifest.skipped_tiles)} skipped" * bool(manifest.skipped_tiles)
         counts += f", {len(self.flaws)} flagged" * bool(self.flaws)
+        counts += f", {self.format.pixel_um:.3g} µm a pixel" * self.has_scale
         why = f" ({manifest.message})" * (manifest.status == "failed")
-        return f"{self.path.name}: {status}{why}. {counts}, {self.format.pixel_um:.3g} µm a pixel."
+        return f"{self.path.name}: {status}{why}. {counts}."
 
     def classes(self) -> list[str]:
         """Those that the run's classifiers know."""

@@ -1,0 +1,151 @@
+"""Runs open without hardware, and show what they hold."""
+
+import itertools
+
+import numpy as np
+import pytest
+from qtpy.QtGui import QColor
+from skimage.color import deltaE_ciede2000, rgb2lab
+
+from optibiopsy.acquire.mosaic import MosaicBuilder
+from optibiopsy.analysis.learning.labels import BACKGROUND, NOT_ANALYSED, label_colours
+from optibiopsy.gui.window import FOCUS, REVIEW
+from optibiopsy.workflows.console import overlays
+from optibiopsy.workflows.console.review import Review
+from support import make_run
+
+SIDE = 600
+# Machado, Oliveira and Fernandes (2009), at full severity.
+VISIONS = {
+    "protan": [[0.152286, 1.052583, -0.204868], [0.114503, 0.786281, 0.099216], [-0.003882, -0.048116, 1.051998]],
+    "deutan": [[0.367322, 0.860646, -0.227968], [0.280085, 0.672501, 0.047413], [-0.011820, 0.042940, 0.968881]],
+    "tritan": [[1.255528, -0.076749, -0.178779], [-0.078411, 0.930809, 0.147602], [0.004733, 0.691367, 0.303900]],
+}  # fmt: skip
+
+
+def chequered_run(path, stored=None, joined=True, **format):
+    """Three rows of three tiles: even ones glow in TPF alone, odd ones in SHG alone."""
+    tiles = np.zeros((9, 1, 2, SIDE, SIDE), np.int16)
+    for number in range(9):
+        tiles[number, 0, number % 2] = 1000
+    with make_run(path, tiles, 3, stored=stored, **format) as run:
+        run.update(calibrations={"estimate_flat": False})
+        if joined:
+            MosaicBuilder(run).finish()
+    return path
+
+
+def opened(operator, path):
+    operator.console.runs.open(path)
+    operator.until(lambda: operator.hub.reviewing.review)
+    operator.settle()
+    return operator.hub.reviewing.review
+
+
+def test_a_stopped_run_shows_its_tiles_in_place(operator, tmp_path):
+    review = opened(operator, chequered_run(tmp_path / "run", stored=5))
+    console = operator.console
+    assert console.steps.currentIndex() == REVIEW
+    assert console.bar.simulated.isVisible()
+    assert "stopped. 5 of 9 tiles" in console.review.about.text()
+    assert list(review.states().values()) == ["acquired"] * 5 + ["pending"] * 4
+    assert operator.colour(300, 300) == pytest.approx((255, 0, 0), abs=30)
+    assert operator.colour(900, 300) == pytest.approx((0, 255, 0), abs=30)
+    assert max(operator.colour(900, 1500)) < 20
+
+    console.slide.stain.setChecked(True)
+    assert QColor(*operator.colour(900, 300)).hue() > 300  # collagen is pink
+    assert max(operator.colour(900, 1500)) < 20  # what was never scanned does not pass for glass
+    assert "VIRTUAL H&E" in console.slide.canvas.stamps
+
+
+def test_only_the_chunks_in_view_are_read(operator, tmp_path):
+    layer = opened(operator, chequered_run(tmp_path / "run")).mosaic
+    loader, finest = operator.hub.loader, layer.chunks_in(layer.box, 0)
+    assert all(loader.get(chunk) is None for chunk in finest)
+    operator.console.slide.canvas.look_at(1300, 760, 20)
+    assert operator.colour(1300, 760) == pytest.approx((0, 255, 0), abs=30)
+    assert [chunk[2:] for chunk in finest if loader.get(chunk) is not None] == [(1, 2)]
+
+
+def test_a_run_without_a_mosaic_can_be_rebuilt(operator, tmp_path):
+    review = opened(operator, chequered_run(tmp_path / "run", stored=2, joined=False))
+    operator.press(operator.console.review.rebuild)
+    operator.until(lambda: review.mosaic and review.results)
+    operator.settle()
+    assert operator.colour(900, 300) == pytest.approx((0, 255, 0), abs=30)
+    assert overlays.Choice("survey", "tissue_share") in operator.hub.reviewing.choices
+
+
+def test_a_folder_that_is_no_run_is_refused(operator, tmp_path):
+    operator.console.runs.open(tmp_path)
+    assert "is not a run" in operator.error()
+
+
+def test_any_modules_results_are_overlaid_and_ranked(operator, tmp_path):
+    review = opened(operator, chequered_run(tmp_path / "run"))
+    for tile, label, suspicion in (
+        (0, "normal", 0.1),
+        (1, "tumour", 0.7),
+        (2, "tumour", 0.9),
+        (3, "inconclusive", None),
+    ):
+        result = {"label": label, "suspicion": suspicion}
+        review.take({"event": "tile_analysed", "module": "mine", "tile": tile, "result": result})
+    step, colours = operator.console.review, label_colours(["normal", "tumour"])
+    step.opacity.setValue(100)
+    operator.settle()
+    assert operator.colour(300, 300) == colours["normal"]
+    assert operator.colour(900, 300) == colours["tumour"]
+    assert [(each.x_um, each.score) for each in overlays.suspects(review)] == [
+        (1500, 0.9),
+        (900, 0.7),
+    ]
+
+    step.threshold.setValue(80)
+    operator.settle()
+    assert operator.colour(900, 300) != colours["tumour"]
+    assert operator.colour(1500, 300) == colours["tumour"]
+    assert operator.colour(300, 900) == colours["inconclusive"]
+    assert step.places.topLevelItemCount() == 1
+
+
+def test_a_live_map_keeps_glass_clear_and_doubt_apart(tmp_path):
+    review = Review(chequered_run(tmp_path / "run", joined=False))
+    result = {"label": "tumour", "_map": [[0, 100], [-1, -2]]}
+    review.take({"event": "tile_analysed", "module": "map", "tile": 4, "result": result})
+    overlay = overlays.overlay(review, overlays.choices(review)[0])
+    ((box, cells),) = overlay.grids
+    assert box == (600, 600, 600, 600)
+    shown = [overlay.table.get(index) for index in cells.ravel().tolist()]
+    assert shown == [overlays.RAMP[0], overlays.RAMP[-1], None, overlay.legend["inconclusive"]]
+
+
+@pytest.mark.parametrize("vision", VISIONS)
+def test_colour_blind_operators_can_tell_the_colours_apart(vision):
+    def seen(colours):
+        linear = (np.array(colours) / 255) ** 2.2 @ np.transpose(VISIONS[vision])
+        return rgb2lab(np.clip(linear, 0, 1) ** (1 / 2.2))
+
+    assert (np.diff(seen([overlays.ramp(n / 10) for n in range(11)])[:, 0]) > 0).all()
+    colours = label_colours(["healthy", "adenoma", "carcinoma"])
+    painted = seen([rgb for name, rgb in colours.items() if name not in (BACKGROUND, NOT_ANALYSED)])
+    assert min(deltaE_ciede2000(*pair) for pair in itertools.combinations(painted, 2)) > 12
+
+
+def test_the_layout_fits_a_small_screen_and_is_remembered(open_console):
+    first = open_console().console
+    for step in range(first.steps.count()):
+        first.plan.analyses.hide()
+        first.steps.setCurrentIndex(step)
+        assert first.minimumSizeHint().width() <= 1366
+        assert first.minimumSizeHint().height() <= 700
+    first.steps.setCurrentIndex(FOCUS)
+    first.live.show()
+    first.resize(790, 600)
+    first.views.moveSplitter(230, 1)
+    sizes = first.views.saveState()
+    first.close()
+    second = open_console().console
+    assert second.height() == 600
+    assert second.hub.preferences.value(f"layout/views{FOCUS}") == sizes
