@@ -107,6 +107,11 @@ class Interlocks:
         if not low <= z_um <= high:
             raise InputError(f"z = {z_um:g} µm is beyond the focus travel of {low:g} to {high:g}")
 
+    def release_manual_gains(self) -> list[str]:
+        """Voids the operator's word. Returns the hand-set PMTs that it had covered."""
+        were_off, self._manual_gains_are_off = self._manual_gains_are_off, False
+        return self.unconfirmed_gains() if were_off else []
+
     def unconfirmed_gains(self) -> list[str]:
         """The hand-set PMTs that may have gain."""
         by_hand = [pmt.name for pmt in self._rig.pmts if not isinstance(pmt.gain, GainOutput)]

@@ -130,6 +130,12 @@ class Microscope:
                 raise InterlockError(f"turn the {names} PMT's gain to zero, and confirm it, first")
             self.interlocks.confirm_manual_gains_off()
 
+    def wake_pmts(self) -> None:
+        """Has the operator restore the hand-set gains, if they were turned down for a camera."""
+        names, confirm = " and ".join(self.interlocks.release_manual_gains()), self.operator.confirm
+        if names and confirm and not confirm(f"Turn the gain of the {names} PMT back up."):
+            raise Stopped("the operator left the gain at zero")
+
     def recalibrated(self, rig: Rig) -> None:
         """Takes over another rig's objectives. Imagers made from now on use them."""
         self.rig = self.rig.replace(objectives=rig.objectives)

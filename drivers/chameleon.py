@@ -19,6 +19,7 @@ _POLL_S = 0.05
 class Chameleon:
     def __init__(self, spec: Laser) -> None:
         self._spec = spec
+        self._tuned_nm: float | None = None
         self._link = Link("laser", spec.port, _DIALECT, spec.baud)
         try:
             self._ask("E=0", "")
@@ -48,6 +49,7 @@ class Chameleon:
             self._ask(f"WV={wavelength_nm:g}", "")
             failure = f"the laser did not tune to {wavelength_nm:g} nm"
             wait_until(tuned, self._spec.tuning_timeout_s, failure)
+        self._tuned_nm = wavelength_nm
 
     def set_shutter(self, is_open: bool) -> None:
         if self._flag("?S") != is_open:
@@ -59,6 +61,8 @@ class Chameleon:
         self._require_lasing()
         if not self._flag("?S"):
             raise DeviceError("the laser's own shutter has closed")
+        if self._tuned_nm and abs(self.wavelength_nm() - self._tuned_nm) > _TOLERANCE_NM:
+            raise DeviceError(f"the laser has left {self._tuned_nm:g} nm; was its panel used?")
 
     def close(self) -> None:
         self._link.close()

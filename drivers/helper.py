@@ -132,6 +132,11 @@ def _quietly(device: Any, method: str) -> None:
         getattr(device, method)()
 
 
+def _close_in_order(devices: list[Any]) -> None:
+    for device in devices:
+        _quietly(device, "close")
+
+
 def _serve() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # it ends after its parent, never before
         signal.signal(number, signal.SIG_IGN)
@@ -142,9 +147,7 @@ def _serve() -> None:
     devices = list(objects.values())[::-1]
     for thread in [_in_background(_quietly, each, "shut_for_good") for each in devices]:
         thread.join(_CLOSE_S)
-    _in_background(lambda: [_quietly(each, "close") for each in devices] and None).join(
-        _CLOSE_S / 2
-    )
+    _in_background(_close_in_order, devices).join(_CLOSE_S / 2)
     os._exit(0)  # a driver's own threads may never end
 
 

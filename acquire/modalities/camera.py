@@ -148,6 +148,11 @@ class CameraImager(Imager):
     def prepare(self) -> None:
         self.microscope.protect_pmts()
         self._camera.configure(self._for(self._shots[0]))
+        # Compiles the kernels now, and not with the light on.
+        blank = np.zeros((8, 8, 3 if self._camera.sensor.colour else 1), self.format.dtype)
+        self._take(
+            blank, np.empty((len(self.format.channels) // len(self._shots), 8, 8), blank.dtype)
+        )
 
     def expose(self, z_um: float, checkpoint: Checkpoint) -> Exposure:
         pixels = np.empty(self.format.shape, self.format.dtype)

@@ -59,6 +59,7 @@ class Framing:
         planes = out if plain else np.empty((channels, *frame.shape[:2]), frame.dtype)
         split = _split_colour if channels == 3 else _copy_grey
         rows = frame.reshape(len(frame), -1)
+        rows.flags.writeable = False  # so that one compiled version serves
         split(rows, planes, plain and objective.camera_flip_y)
         if not plain:
             planes = planes.transpose(0, 2, 1) if objective.camera_swap_xy else planes

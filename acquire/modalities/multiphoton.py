@@ -152,6 +152,7 @@ class MultiphotonImager(Imager):
         rate_hz = self.waveform.timing.rate_hz
         self._scanner.park()
         self.microscope.tune(self._wavelength_nm)
+        self.microscope.wake_pmts()
         for name, volts in self.settings.pmt_gain_v.items():
             self.microscope.set_gain(name, volts)
         self.microscope.set_power(self.settings.power_mw, self.settings.objective)

@@ -1,11 +1,12 @@
 """Light on digital lines that the board's watchdog pulls low when a lease runs out."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import nidaqmx.errors
 from nidaqmx.constants import Level
+from nidaqmx.stream_writers import DigitalSingleChannelWriter
 from nidaqmx.system.watchdog import DOExpirationState
 
 from ...acquire.devices import Device
@@ -26,13 +27,17 @@ class WatchedLines:
 
     def __init__(self, board: Board, lines: Sequence[str], lease_s: float) -> None:
         self._outputs: dict[str, Any] = {}
+        self._write: dict[str, Callable[[bool], object]] = {}
         self._watchdog: Any = None
         try:
             with daq_errors():
                 for number, line in enumerate(lines):
                     self._outputs[line] = task = board.task(f"light{number}")
                     task.do_channels.add_do_chan(board.terminal(line))
-                    task.write(False)
+                    # One driver call a write, where Task.write makes six.
+                    writer = DigitalSingleChannelWriter(task.out_stream, auto_start=True)  # pyright: ignore[reportArgumentType]
+                    self._write[line] = writer.write_one_sample_one_line
+                    self._write[line](False)
                 self._watchdog = board.watchdog(lease_s)
                 self._watchdog.cfg_watchdog_do_expir_states(
                     [DOExpirationState(board.terminal(line), Level.LOW) for line in lines]
@@ -43,13 +48,13 @@ class WatchedLines:
 
     @daq_errors()
     def raise_line(self, line: str) -> None:
-        self._outputs[line].write(False)
+        self._write[line](False)
         self._watchdog.stop()
         self._watchdog.clear_expiration()
         for other in self._outputs.keys() - {line}:  # it ignored any write while expired
-            self._outputs[other].write(False)
+            self._write[other](False)
         self._watchdog.start()
-        self._outputs[line].write(True)
+        self._write[line](True)
 
     @daq_errors()
     def renew(self) -> bool:
@@ -61,7 +66,7 @@ class WatchedLines:
     def lower_line(self, line: str) -> None:
         """The watchdog runs on and expires, which holds every line low between leases."""
         try:
-            self._outputs[line].write(False)
+            self._write[line](False)
         except nidaqmx.errors.DaqError:
             if not self._watchdog.expired:
                 raise

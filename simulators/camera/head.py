@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -17,6 +18,7 @@ from .view import Model, Optics, Pose, draw
 READOUT_S = 0.020
 _WHEEL_S = 0.050
 _READY_POLL_S = 0.2
+_QUICK_DRAW_S = 0.3
 
 
 class CameraHead:
@@ -25,10 +27,13 @@ class CameraHead:
         self._errors, self._random = planted(world.faults), np.random.default_rng([world.seed, 4])
         self._painter = ThreadPoolExecutor(1)
         self._drawing: tuple[Pose, Future] | None = None
+        self._ahead: Future | None = None
         self._shown: np.ndarray = np.empty(0, np.float32)
         self._frame: np.ndarray = np.empty(0, np.uint8)
         self._began = self._read_out = -math.inf
         self._exposures_here = 0
+        self._draw_s = self._drawn_by = math.inf
+        self._exposure_s = 0.0
         self._lock = threading.Lock()
         self.wheel = 0
         world.on_move.append(self._draw_ahead)
@@ -38,6 +43,10 @@ class CameraHead:
     @property
     def _band_nm(self) -> float | None:
         return self.model.bands_nm[self.wheel] if self.model.bands_nm else None
+
+    def reset(self) -> None:
+        """A new connection abandons any exposure."""
+        self._read_out = -math.inf
 
     def turn_wheel(self, position: int) -> None:
         self._world.clock.sleep(_WHEEL_S)
@@ -62,19 +71,35 @@ class CameraHead:
             if self._drawing is None or self._drawing[0] != pose:
                 if self._drawing:
                     self._drawing[1].cancel()
-                job = self._painter.submit(draw, self.model, self._errors, self._optics, pose)
+                job = self._painter.submit(self._timed_draw, pose)
                 self._drawing = pose, job
             return self._drawing[1]
+
+    def _timed_draw(self, pose: Pose) -> np.ndarray:
+        start = time.monotonic()
+        self._drawn_by = start + self._draw_s
+        try:
+            return draw(self.model, self._errors, self._optics, pose)
+        finally:
+            self._draw_s, self._drawn_by = time.monotonic() - start, math.inf
 
     def _draw_ahead(self) -> None:
         """In a mosaic of single frames, the next is drawn while the stage travels."""
         if self._exposures_here == 1 and self._drawing and not self._world.clock.fast:
-            self._draw(self._pose(*self._drawing[0][4:]))
+            self._ahead = self._draw(self._pose(*self._drawing[0][4:]))
         self._exposures_here = 0
 
     def ready(self, binning: int, roi: tuple[int, ...]) -> bool:
         self._world.clock.wait_until(self._read_out)
-        return bool(wait([self._draw(self._pose(binning, roi))], _READY_POLL_S).done)
+        job = self._draw(self._pose(binning, roi))
+        if job is self._ahead and job.running() and self._draw_s < _QUICK_DRAW_S:
+            # A real camera would not wait: the rest of the drawing fits within the exposure.
+            left_s = self._drawn_by - time.monotonic() - 0.6 * min(self._exposure_s, 0.1)
+            return (
+                bool(wait([job], min(max(0.0, left_s), _READY_POLL_S)).done)
+                or left_s < _READY_POLL_S
+            )
+        return bool(wait([job], _READY_POLL_S).done)
 
     def expose(
         self, binning: int, roi: tuple[int, ...], ms: float, gain: float, running: bool
@@ -89,7 +114,7 @@ class CameraHead:
         else:
             start = max(self._read_out, clock.now())
         self._began, self._read_out = start, start + seconds + READOUT_S
-        self._exposures_here += 1
+        self._exposures_here, self._exposure_s = self._exposures_here + 1, seconds
         pose = self._pose(binning, roi, start + seconds / 2)
         drawing = self._drawing[1] if running and self._drawing else self._draw(pose)
         if drawing.done() or not running:  # a live view lags rather than stalls

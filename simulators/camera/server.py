@@ -64,4 +64,5 @@ class CameraServer:
                     head.turn_wheel(fields["position"])
                 return head.wheel
             case _:
+                head.reset()
                 return asdict(head.model) | {"bands": head.model.bands_nm}

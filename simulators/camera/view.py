@@ -60,11 +60,15 @@ def draw(model: Model, errors: Misalignment, optics: Optics, pose: Pose) -> np.n
         light = optics(patch, *pose[2:4])
     fall = (1 / model.corner_brightness - 1) * 4 / (model.frame[0] ** 2 + model.frame[1] ** 2)
     cast = errors.colour_cast if model.transmitted and model.colour else (1.0, 1.0, 1.0)
-    shading = (
-        np.asarray(each, np.float32) for each in (fall * across**2, 1 + fall * down**2, cast)
-    )
+    across, down = (fall * across**2).astype(np.float32), (1 + fall * down**2).astype(np.float32)
     out = np.empty((height, width, len(light)), np.float32)
-    _shade(np.ascontiguousarray(light, np.float32), *shading, out.reshape(height, -1))
+    _shade(
+        np.ascontiguousarray(light, np.float32),
+        across,
+        down,
+        np.array(cast, np.float32),
+        out.reshape(height, -1),
+    )
     return out
 
 

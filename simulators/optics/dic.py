@@ -93,9 +93,9 @@ class DicField:
         band = np.zeros((self._small[0], len(columns)), np.complex64)
         band[rows] = self._spectrum[np.ix_(rows, columns)] * passed
         wave = np.zeros(self._small, np.complex64)
-        wave[:, columns] = fft.ifft(band, axis=0, norm="forward", overwrite_x=True)
+        wave[:, columns] = np.asarray(fft.ifft(band, axis=0, norm="forward", overwrite_x=True))
         wave = np.asarray(fft.ifft(wave, axis=1, norm="forward", overwrite_x=True))
-        return wave.real**2 + wave.imag**2
+        return np.real(wave) ** 2 + np.imag(wave) ** 2
 
 
 def planes(

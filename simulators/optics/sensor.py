@@ -53,8 +53,12 @@ def digitise(
     out = np.empty(light.shape, np.uint8 if bits <= 8 else np.uint16) if out is None else out
     starts = random.integers(len(_NOISE) - _NOISE_RUN, size=-(-len(flat) // _NOISE_RUN))
     top = 2**bits - 1
-    levels = exposure * ELECTRONS_AT_FULL_SCALE, top * gain / ELECTRONS_AT_FULL_SCALE, top
-    _count(flat, _NOISE, starts, *map(np.float32, levels), out.reshape(-1))
+    electrons, per_electron = (
+        exposure * ELECTRONS_AT_FULL_SCALE,
+        top * gain / ELECTRONS_AT_FULL_SCALE,
+    )
+    levels = np.float32(electrons), np.float32(per_electron), np.float32(top)
+    _count(flat, _NOISE, starts, *levels, out.reshape(-1))
     return out
 
 

@@ -54,7 +54,7 @@ def patch_of(tile):
 
 
 def misplacement_um(pixels, truth, pixel_um):
-    match = measure_shift(np.asarray(truth, np.float32), pixels.astype(np.float32))
+    match = measure_shift(truth / truth.mean(), pixels / pixels.mean())
     assert match and match.strong
     return np.hypot(match.dx, match.dy) * pixel_um
 
@@ -292,8 +292,9 @@ def test_a_combined_rig_switches_safely_in_one_frame(simulated_rig):
     assert [each["wavelength_nm"] for each in world.events("laser_tuned")] == [900]
 
 
-def test_hand_set_gains_need_the_operators_word_before_the_led(simulated_rig):
-    rig = patient(simulated_rig("combined", faults=["pmt-saturation@1"]).rig)
+def test_hand_set_gains_saturation_and_a_laser_that_will_not_tune(simulated_rig):
+    world = simulated_rig("combined", faults=["pmt-saturation@1", "laser-will-not-tune"])
+    rig = patient(world.rig).replace(laser=world.rig.laser.replace(tuning_timeout_s=0.2))
     by_hand = rig.replace(pmts=[rig.pmts[0], rig.pmts[1].replace(gain="manual")])
     with open_rig(by_hand) as microscope:
         camera, asked = make_imager(microscope, DuvSettings(**SMALL)), []
@@ -307,6 +308,12 @@ def test_hand_set_gains_need_the_operators_word_before_the_led(simulated_rig):
         with pytest.raises(Fault, match="stayed saturated"):
             for _ in range(20):
                 take(scanner, 0, 0)
+        assert asked[1:] == ["Turn the gain of the SHG PMT back up."]
+        microscope.interlocks.reset()
+        flashes = len(world.events("light"))
+        with pytest.raises(Fault, match="did not tune to 900 nm"):
+            take(make_imager(microscope, scanner.settings.replace(wavelength_nm=900)))
+        assert len(world.events("light")) == flashes and not world.light_on
 
 
 def test_a_scan_on_the_real_demo_adapters(tmp_path):

@@ -157,8 +157,8 @@ def _alignment(viewer: Viewer, ruling: _Ruling) -> tuple[dict[str, Any], str]:
 def _camera_alignment(objective: Objective, matrix: np.ndarray) -> tuple[dict[str, Any], str]:
     assert objective.camera_pixel_um
     sensor_to_sample = matrix @ objective.camera_axes() * objective.camera_pixel_um
-    names = ("camera_swap_xy", "camera_flip_x", "camera_flip_y")
-    mountings = [
+    names: tuple[str, ...] = ("camera_swap_xy", "camera_flip_x", "camera_flip_y")
+    mountings: list[dict[str, bool]] = [
         dict(zip(names, each, strict=True)) for each in itertools.product([False, True], repeat=3)
     ]
 

@@ -32,6 +32,7 @@ def calibrate_offset(job: Job, settings: Exposed) -> Finding:
     green = picture[len(picture) // 2].astype(np.float32)
     green = ndimage.gaussian_filter(green, 0.4 * pixel_um / format.require_pixel_um())
     seen = ndimage.map_coordinates(green, at, order=1, mode="nearest")
+    scanned, seen = (each / (each.std() or 1) for each in (scanned, seen))
     if (match := measure_shift(scanned, seen)) is None:
         raise InputError("the two pictures do not match; calibrate pixel-size for both, on tissue")
     by_um = np.array([match.dx, match.dy]) * pixel_um
