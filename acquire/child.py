@@ -1,6 +1,6 @@
 """Helper processes that exchange JSON lines with their parent and end when it does.
 
-A child has its own session, so Ctrl-C reaches only the parent, which then shuts its children
+A child has its own process group, so Ctrl-C reaches only the parent, which then shuts its children
 down in a safe order. If the parent is killed, the child sees its standard input close.
 """
 
@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 Message = dict[str, Any]
+_BACKGROUND_NICENESS = 5
 ENDED = "ended"
 """The `event` of the last message, which stands for the other side having gone."""
 
@@ -35,6 +36,14 @@ def _send(stream: IO[bytes], message: Message) -> None:
         stream.flush()
 
 
+def _placing(background: bool) -> dict[str, Any]:
+    if sys.platform == "win32":
+        priority = subprocess.BELOW_NORMAL_PRIORITY_CLASS if background else 0
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | priority}
+    # Linux shares the processor equally between sessions, so niceness counts only within one.
+    return {"process_group": 0} if background else {"start_new_session": True}
+
+
 class _Inbox:
     def __init__(self) -> None:
         self._messages: queue.Queue[Message] = queue.Queue()
@@ -51,13 +60,17 @@ class _Inbox:
 
 
 class Child(_Inbox):
-    """Runs `python -m module`. Its messages go to `deliver` if given, else to `receive`."""
+    """Runs `python -m module`. Its messages go to `deliver` if given, else to `receive`.
+
+    A `background` child yields the processor to its parent.
+    """
 
     def __init__(
         self,
         module: str,
         deliver: Callable[[Message], None] | None = None,
         environment: Mapping[str, str] | None = None,
+        background: bool = False,
     ) -> None:
         super().__init__()
         self.process = subprocess.Popen(
@@ -65,9 +78,12 @@ class Child(_Inbox):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**(environment or {}), **os.environ},
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            **_placing(background),
         )
+        if background and sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                niceness = os.getpriority(os.PRIO_PROCESS, 0) + _BACKGROUND_NICENESS
+                os.setpriority(os.PRIO_PROCESS, self.process.pid, niceness)
         assert self.process.stdin and self.process.stdout
         self._stdin, self._stdout = self.process.stdin, self.process.stdout
         self._reader = threading.Thread(

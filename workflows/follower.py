@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +14,6 @@ from .followers import MOSAIC
 from .host_faults import faulty_analysis
 
 _POLL_S = 0.02
-_NICENESS = 5
 
 Follow = Callable[[Run, Message], None]
 
@@ -84,8 +82,6 @@ def _prepare_analysis(parent: Parent, name: str, settings: dict[str, Any]) -> Fo
 
 def _main() -> None:
     parent = Parent(on_ended=lambda: os._exit(0))
-    if sys.platform != "win32":
-        os.nice(_NICENESS)
     load = parent.expect("load")
     try:
         if load["name"] == MOSAIC:

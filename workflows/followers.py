@@ -33,7 +33,9 @@ class _Follower:
         self._deadline, self._task = time.monotonic() + _LOADING_TIMEOUT_S, "loading"
         self._done = False
         threads = str(max(1, (os.cpu_count() or 2) - 1))  # one core stays with the acquisition
-        self.child = Child(f"{__package__}.follower", self._receive, {"OMP_NUM_THREADS": threads})
+        self.child = Child(
+            f"{__package__}.follower", self._receive, {"OMP_NUM_THREADS": threads}, background=True
+        )
         self.child.send("load", name=name, settings=settings)
 
     def _receive(self, message: Message) -> None:
