@@ -4,6 +4,7 @@ General Zarr libraries take longer to import than a small mosaic takes to blend,
 layout is read and written directly. Every Zarr reader opens it.
 """
 
+import copy
 import json
 import time
 from itertools import product
@@ -72,6 +73,12 @@ class ChunkedArray:
         shape = metadata["shape"]
         return shape[0] == 1 and metadata == _metadata(shape, metadata["dtype"])
 
+    def moved_to(self, pyramid: Path) -> Self:
+        """The same level, after its pyramid's folder has been renamed."""
+        moved = copy.copy(self)
+        moved._path = pyramid.absolute() / self._path.name
+        return moved
+
     def level(self) -> Level:
         return Level(self.height, self.width, self.read, self.read_layer)
 
@@ -120,14 +127,14 @@ class ChunkedArray:
         try:
             if sizes != [out.size, len(data)]:
                 raise ValueError("its size is wrong")
-            imagecodecs.blosc_decode(data, numthreads=1, out=out)
+            imagecodecs.blosc_decode(data, numthreads=1, out=out.data)
         except (ValueError, imagecodecs.BloscError) as error:
             raise InputError(f"the mosaic's chunk {path} is damaged: {error}") from None
         return out.view(self.dtype).reshape(CHUNK_PX, CHUNK_PX)
 
     def _store(self, path: Path, chunk: np.ndarray) -> None:
         data = imagecodecs.blosc_encode(
-            chunk,
+            chunk.view(np.uint8).ravel().data,
             _LEVEL,
             compressor="lz4",
             shuffle=_BIT_SHUFFLE,

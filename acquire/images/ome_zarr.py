@@ -75,7 +75,7 @@ def open_ome_zarr(path: Path) -> Image:
     if "multiscales" not in attributes and "bioformats2raw.layout" in attributes:
         return open_ome_zarr(path / "0")
     if "multiscales" not in attributes:
-        raise InputError(f"{path} is a folder, but neither a run nor an OME-Zarr image")
+        raise InputError(f"{path} is a folder, but holds no mosaic or OME-Zarr image")
     scales = attributes["multiscales"][0]
     axes = [{"name": a} if isinstance(a, str) else a for a in scales.get("axes", "tczyx")]
     letters = "".join("C" if a.get("type") == "channel" else a["name"][0].upper() for a in axes)

@@ -16,7 +16,7 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def open_image(path: Path | str, pixel_um: float | None = None) -> Image:
-    """Opens TIFF, OME-TIFF, SVS and OME-Zarr lazily, and PNG or JPEG whole.
+    """Opens TIFF, OME-TIFF, SVS and OME-Zarr lazily, and PNG or JPEG whole; for a run, its mosaic.
 
     `pixel_um` overrides the file's own pixel size. The pages of a plain multi-page TIFF, and an
     (N, y, x) array with no axis labels, come as channels C0, C1, ... if there are at most 32 and
@@ -43,7 +43,8 @@ def _open(path: Path) -> Image:
     if path.is_dir():
         from .ome_zarr import open_ome_zarr
 
-        return open_ome_zarr(path)
+        mosaic = path / "mosaic.ome.zarr"
+        return open_ome_zarr(mosaic if mosaic.is_dir() else path)
     with path.open("rb") as file:
         start = file.read(4)
     if not start:

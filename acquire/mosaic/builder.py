@@ -44,9 +44,9 @@ class MosaicBuilder:
         self._draft_layout, self._draft = layout, None
         if live and (run.manifest.status == "running" or not run.mosaic_path.exists()):
             (run.path / SUMMARY).unlink(missing_ok=True)
-            with replacing_folder(run.mosaic_path) as empty:
-                empty.mkdir()
-            self._draft = self._create(run.mosaic_path, layout.origin_px, layout.shape)
+            with replacing_folder(run.mosaic_path) as folder:
+                levels = self._create(folder, layout.origin_px, layout.shape)
+            self._draft = [level.moved_to(run.mosaic_path) for level in levels]
 
     def add(self, tile: Tile) -> None:
         """Tiles may come in any order, and again after a retake."""

@@ -6,6 +6,7 @@ Shifts are (y, x): what lies at p in the second view lies at p + shift in the fi
 """
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +14,16 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..images.image import block_mean
-from .subpixel import centred, refine, taper
+from .subpixel import centred, fast_shape, refine, taper
 
 MIN_SIDE_PX = 6
 STRONG_SUPPORT = 4.0
 _MIN_SUPPORT = 3.0
 _MIN_PEAK_SIGMAS = 6.0
-_BANDS = (0.25, 0.1)
-"""Widths of the low-pass filter, in cycles a pixel. The second is for noisy or blurred views."""
+_BANDS = (0.25, 0.1, 0.04)
+"""Widths of the low-pass filter, in cycles a pixel. Narrow ones suit noisy or blurred views."""
+_WHITENING_FLOOR = 0.005
+"""Of the mean power. Weaker frequencies of a clean, smooth view hold only our own window."""
 _BIN_FROM_PX = 64
 _LOBE_PX = 3
 _RIVAL_SHARE = 0.75
@@ -55,8 +58,7 @@ def measure_shift(
     `avoid` is the shift at which the sensor's own pattern would match.
     """
     a, b = _stabilised(a, b)
-    shift = _find(a, b, avoid)
-    return None if shift is None else _confirm(a, b, shift)
+    return next(filter(None, (_confirm(a, b, shift) for shift in _candidates(a, b, avoid))), None)
 
 
 def _stabilised(*views: np.ndarray) -> list[np.ndarray]:
@@ -85,18 +87,22 @@ def common_parts(a: np.ndarray, b: np.ndarray, dy: int, dx: int) -> tuple[np.nda
     return part(a, max(dy, 0), max(dx, 0)), part(b, max(-dy, 0), max(-dx, 0))
 
 
-def _find(a: np.ndarray, b: np.ndarray, avoid: tuple[int, int] | None) -> np.ndarray | None:
+def _candidates(
+    a: np.ndarray, b: np.ndarray, avoid: tuple[int, int] | None
+) -> Iterator[np.ndarray]:
+    """The clear peak, if there is one, of each band of frequencies in turn."""
     if min(a.shape[1:]) < MIN_SIDE_PX:
-        return None
+        return
     step = 2 if min(a.shape[1:]) >= _BIN_FROM_PX else 1
     views = centred(np.stack([_binned(a, step), _binned(b, step)]))
     height, width = views.shape[2:]
     views *= taper(height)[:, None] * taper(width)
     # Padding the short side keeps a shift of half its length apart from the opposite one.
-    shape = tuple(fft.next_fast_len(n + min(n, height, width) // 2, True) for n in (height, width))
+    shape = fast_shape(height + min(height, width) // 2, width + min(height, width) // 2)
     first, second = np.asarray(fft.rfft2(views, shape))
     cross = first * second.conj()
-    size = np.abs(cross) + np.float32(1e-20)
+    size = np.abs(cross)
+    size += _WHITENING_FLOOR * size.mean(axis=(1, 2), keepdims=True) + np.float32(1e-20)
     phases = (cross * (1 / size)).sum(axis=0)
     for band in _BANDS:
         surface = np.asarray(fft.irfft2(phases * _low_pass(shape, band), shape))
@@ -104,12 +110,12 @@ def _find(a: np.ndarray, b: np.ndarray, avoid: tuple[int, int] | None) -> np.nda
         if avoid and abs(avoid[0]) < height * step and abs(avoid[1]) < width * step:
             surface[_around(shape, np.rint(np.divide(avoid, step)).astype(int), 2)] = 0
         peak = np.array(np.unravel_index(surface.argmax(), shape))
-        if surface[*peak] > max(_MIN_PEAK_SIGMAS * noise, _runner_up(surface, peak) / _RIVAL_SHARE):
+        runner_up = _runner_up(surface, peak, max(_LOBE_PX, round(0.3 / band)))
+        if surface[*peak] > max(_MIN_PEAK_SIGMAS * noise, runner_up / _RIVAL_SHARE):
             slopes = (cross * (1 / size.mean(axis=(1, 2), keepdims=True))).sum(axis=0)
             if _repeats(np.asarray(fft.irfft2(slopes * _slope_pass(shape, band), shape)), peak):
-                return None
-            return _signed(peak + _vertex(surface, peak), shape) * step
-    return None
+                return
+            yield _signed(peak + _vertex(surface, peak), shape) * step
 
 
 def _binned(view: np.ndarray, step: int) -> np.ndarray:
@@ -146,9 +152,9 @@ def _vertex(surface: np.ndarray, peak: np.ndarray) -> np.ndarray:
     return (lines[:, 2] - lines[:, 0]) / (2 * bend)
 
 
-def _runner_up(surface: np.ndarray, peak: np.ndarray) -> float:
+def _runner_up(surface: np.ndarray, peak: np.ndarray, lobe_px: int = _LOBE_PX) -> float:
     others = surface.copy()
-    others[_around(surface.shape, peak, _LOBE_PX)] = -np.inf
+    others[_around(surface.shape, peak, lobe_px)] = -np.inf
     return others.max()
 
 
@@ -164,7 +170,7 @@ def _repeats(surface: np.ndarray, peak: np.ndarray) -> bool:
 
 
 def _confirm(a: np.ndarray, b: np.ndarray, shift: np.ndarray) -> Match | None:
-    for _ in range(3):
+    for _ in range(6):
         whole = np.rint(shift).astype(int)
         parts = common_parts(a, b, *whole)
         if min(parts[0].shape[1:]) < MIN_SIDE_PX:
@@ -174,7 +180,7 @@ def _confirm(a: np.ndarray, b: np.ndarray, shift: np.ndarray) -> Match | None:
         if refined is None:
             return None
         moved, shift = np.abs(whole + refined[0] - shift).max(), whole + refined[0]
-        if moved < 0.25:
+        if moved < 0.2:
             support, errors = _support(views), tuple(refined[1].tolist())
             sound = support >= _MIN_SUPPORT and max(errors) < _MAX_ERROR_PX
             return Match(*shift.tolist(), errors, support) if sound else None  # pyright: ignore[reportCallIssue]
@@ -188,7 +194,7 @@ def _support(views: np.ndarray) -> float:
     A straight edge spans many patches, but says nothing about the shift along it.
     """
     best = 0.0
-    for step in (2, 2) if min(views.shape[2:]) >= 32 else (1, 2):
+    for step in (2, 2, 2) if min(views.shape[2:]) >= 32 else (1, 2):
         views = _binned(views, step)
         if min(views.shape[2:]) < 5 or best >= 3 * STRONG_SUPPORT:
             break

@@ -81,7 +81,7 @@ def halve(out: np.ndarray, plane: np.ndarray) -> None:
 
 
 @_kernel
-def round_into(out: np.ndarray, plane: np.ndarray, low: float, high: float) -> None:
+def round_into(out: np.ndarray, plane: np.ndarray, low: np.float32, high: np.float32) -> None:
     for y in range(out.shape[0]):
         target, line = out[y], plane[y]
         for x in range(len(line)):

@@ -53,7 +53,9 @@ def register(a: Pixels, b: Pixels, offset: np.ndarray, rgb: bool, inset: int = 0
         return measure_shift(first, second, avoid=(-dy, -dx))
     # NumPy is quickest along long rows.
     match = measure_shift(first.swapaxes(1, 2), second.swapaxes(1, 2), avoid=(-dx, -dy))
-    return match and Match(match.dx, match.dy, match.error_px[::-1], match.support)
+    return match and Match(
+        match.dx, match.dy, (match.error_px[1], match.error_px[0]), match.support
+    )
 
 
 def _middle(part: Pixels) -> Pixels:

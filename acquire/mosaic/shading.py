@@ -103,7 +103,7 @@ def _fit_channel(
     seams = _from_overlaps(_log(values - places @ background, floor), differences, prior)
     slopes = _from_slopes(_log(cells - grid @ background, floor), grid[..., 1:])
     normal = seams[0] + slopes[0], seams[1] + slopes[1]
-    terms = _posterior(normal, prior, np.linalg.norm(_posterior(normal, prior)) + 1e-6)
+    terms = _posterior(normal, prior, float(np.linalg.norm(_posterior(normal, prior))) + 1e-6)
     clear = terms @ normal[0] @ terms > _MIN_CHI_SQUARED and np.linalg.norm(terms) > _LEAST_FIELD
     return terms * clear, background
 

@@ -107,16 +107,14 @@ def _drop_contradictions(links: _Links, stage: np.ndarray) -> np.ndarray:
     """Where a loop does not close, the weaker link, or that further from the stage, gives way."""
     surprise = links.misses(stage)
     trust = np.where(links.strong, 1.0, 0.2) / (1 + (surprise / (3 * np.median(surprise) + 1)) ** 2)
-    weights, corners = trust, stage
+    weights, corners, misses = trust, stage, surprise
     for _ in range(12):
         corners = links.place(stage, weights[:, None].repeat(2, axis=1), links.offsets)
         misses = links.misses(corners)
-        tolerance = max(_LOOP_TOLERANCE_PX, 4 * float(np.median(misses)))
-        links_off = misses > tolerance
         if misses.max() < _LOOP_TOLERANCE_PX / 4:
             break
         weights = trust / (1 + (3 * misses / _LOOP_TOLERANCE_PX) ** 2)
-    links.kept &= ~links_off
+    links.kept &= misses <= max(_LOOP_TOLERANCE_PX, 4 * float(np.median(misses)))
     return corners
 
 

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..store import Run
 from ..tile import Pixels, TileFormat
 
-_CACHE_BYTES = 300 << 20
+_CACHE_BYTES = 160 << 20
 _FEWEST_CACHED = 6
 _DIMMEST_FLAT = 0.05
 """Of its mean. A dead pixel in the flat field must not become a bright one in the mosaic."""
@@ -65,7 +65,7 @@ class TileSource:
 
     def _correct(self, raw: Pixels) -> Pixels:
         if not self._calibrated:
-            return np.require(raw, requirements="CW")
+            return np.require(raw, requirements=("C", "W"))
         pixels = raw.astype(np.float32, order="C")
         if self.fields.dark is not None:
             pixels -= self.fields.dark

@@ -8,6 +8,8 @@ from scipy import fft
 _RINGS = 24
 _TOP_FREQUENCY = 0.36
 """In cycles a pixel. Aliasing and earlier interpolation bend the phases above it."""
+_LEAKAGE = 1e-4
+"""The share of the strongest ring that the window spreads into the others."""
 _MODEL_ERROR = 0.01
 """The share of the signal's power that differs between the views even without noise."""
 
@@ -17,6 +19,11 @@ def taper(length: int, offset: float = 0.0) -> np.ndarray:
     at = np.arange(length, dtype=np.float32) + np.float32(0.5 - offset)
     inside = np.minimum(at, length - at) / min(12.0, length / 5)
     return np.sin(np.float32(np.pi / 2) * np.clip(inside, 0, 1)) ** 2
+
+
+def fast_shape(height: int, width: int) -> tuple[int, int]:
+    """The smallest size of quick FFT that holds this one."""
+    return fft.next_fast_len(height, True) or height, fft.next_fast_len(width, True) or width
 
 
 def centred(views: np.ndarray) -> np.ndarray:
@@ -33,7 +40,7 @@ def refine(views: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray
     for view, (dy, dx) in zip(level, (guess / 2, -guess / 2), strict=True):
         # A window that stayed in place would pull the result towards a whole number of pixels.
         view *= taper(height, dy)[:, None] * taper(width, dx)
-    shape = fft.next_fast_len(height, True), fft.next_fast_len(width, True)
+    shape = fast_shape(height, width)
     ky, kx, rings, counts = _frequencies(shape)
     spectra = np.asarray(fft.rfft(level, shape[1]))[..., : len(kx)]
     first, second = np.asarray(fft.fft(spectra, shape[0], axis=2))
@@ -78,7 +85,7 @@ def _ramp(k: np.ndarray, shift: float) -> np.ndarray:
 def _weights(signal: np.ndarray, noise: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Hannan and Thomson's weights. A ring counts only for the signal that chance cannot give."""
     signal = np.maximum(signal - 1.5 * noise / np.sqrt(counts), 0)
-    noise = noise + _MODEL_ERROR * signal + 1e-9 * signal.max() + 1e-12
+    noise = noise + _MODEL_ERROR * signal + _LEAKAGE * signal.max() + 1e-12
     weights = signal / (noise * (noise + 2 * signal))
     weights[-5:] *= np.linspace(0.8, 0, 5)
     return weights.astype(np.float32)

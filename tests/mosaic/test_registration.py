@@ -191,6 +191,18 @@ def test_one_confidently_wrong_overlap_is_outvoted(make_grid, wrong):
     assert grid.errors_px(np.array(list(solution.corners.values()))).max() < 1e-3
 
 
+@pytest.mark.parametrize("blur_px", [1, 3, 6])
+def test_a_smooth_scene_without_noise_is_not_pulled_towards_the_window(blur_px):
+    spectrum = np.fft.fft2(np.random.default_rng(0).normal(size=(256, 1024)))
+    spectrum = ndimage.fourier_gaussian(spectrum, blur_px)
+    a, b = (
+        np.fft.ifft2(ndimage.fourier_shift(spectrum, shift)).real[:100, :900]
+        for shift in ((0, 0), (-7.3, 11.6))
+    )
+    match = measure_shift(a, b)
+    assert (match.dy, match.dx) == pytest.approx((7.3, -11.6), abs=0.05)
+
+
 def test_the_stated_error_is_about_the_real_one(make_grid):
     grid, random, scores = make_grid(size=96, photons=30), np.random.default_rng(6), []
     for _ in range(30):
