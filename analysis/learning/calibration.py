@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,14 +13,16 @@ from torch.nn import functional
 from .augment import centre, factors, uniform
 from .classifier import Classifier
 from .labels import State
+from .loop import Stage, fit
 from .screen import KINDS
 
 _SHRINKAGE = 0.02
 _DECLINED_SHARE = 0.003
 """Of ordinary validation windows, by each of the screen's two tests."""
 _DISTANCE_MARGIN = 1.15
-_MAX_WINDOWS = 1500
+_MAX_WINDOWS = 2000
 _BATCH = 32
+_PROBE_STEPS = 1000
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
@@ -91,20 +94,17 @@ def _fit_distance(classifier: Classifier, embeddings: Tensor, labels: Tensor) ->
 
 
 def _fit_probe(classifier: Classifier, parts: list[tuple[State, Tensor]]) -> None:
-    probe = classifier.screen.probe.requires_grad_(True)
-    white = classifier.screen.whiten(torch.cat([embeddings for _, embeddings in parts]))
+    screen, inputs = classifier.screen, torch.cat([embeddings for _, embeddings in parts])
     kinds = [KINDS.index(state) for state, embeddings in parts for _ in embeddings]
-    targets = torch.tensor(kinds, device=white.device)
-    optimiser = torch.optim.LBFGS(probe.parameters(), max_iter=200, line_search_fn="strong_wolfe")
+    targets, spread = torch.tensor(kinds, device=inputs.device), inputs.std(dim=0)
+    screen.spread[:] = spread + 0.2 * spread.mean() + 1e-6
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
-        value = functional.cross_entropy(probe(white), targets) + 5e-3 * probe.weight.square().sum()
-        value.backward()
-        return value
+        chosen = torch.randint(len(inputs), (128,))
+        return functional.cross_entropy(screen.logits(inputs[chosen]), targets[chosen])
 
-    optimiser.step(loss)
-    probe.requires_grad_(False)
+    stage = Stage(1, partial(torch.optim.AdamW, lr=3e-3, weight_decay=0.1, fused=True))
+    fit(screen, [stage], min(_PROBE_STEPS, len(inputs)), loss, lambda: 0.0)
 
 
 def _flaws(classifier: Classifier) -> dict[State, Callable[[Tensor], Tensor]]:

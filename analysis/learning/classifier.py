@@ -127,7 +127,7 @@ class Classifier(nn.Module):
         """Cells for all the windows that fit an area of network pixels."""
         cut, side = view.cut(area), self.card.window_px
         flaws = _flaws(view, cut, side, stride_px, side // 3)
-        if (flaws[0] < _MIN_TISSUE_SHARE).all():
+        if self.architecture.declines and (flaws[0] < _MIN_TISSUE_SHARE).all():
             return Cells.blank(len(self.card.classes), *flaws.shape[1:], State.GLASS)  # pyright: ignore
         cells = self.judge(self.embed_grid(view.input(cut), stride_px))
         self._overrule(cells, flaws)
@@ -143,6 +143,8 @@ class Classifier(nn.Module):
 
     def _overrule(self, cells: Cells, flaws: np.ndarray) -> None:
         """Measurements of the pixels outrank the screen."""
+        if not self.architecture.declines:
+            return
         tissue, saturated = flaws
         if not self.card.stained:  # where glass is dark, what is bright is never glass
             cells.states[(cells.states == State.GLASS) & (tissue > _SURE_OF_TISSUE)] = State.BLURRED

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from ...acquire.images import Image
-from ...acquire.tile import Tile
+from ...acquire.quality import is_transmitted
+from ...acquire.tile import PixelFormat, Tile, TileRecord
 from ..interface import Row
 from .card import ClassifierCard
 from .classifier import Cells, Classifier
@@ -102,9 +103,13 @@ def tile_image(tile: Tile) -> Image:
     return Image.from_array(tile.pixels, tile.format, f"tile {tile.number}")
 
 
+def is_clipped(record: TileRecord, format: PixelFormat) -> bool:
+    """A scanner counts clipped samples before it averages them. Bright-field glass may clip."""
+    return record.saturated_share > _MAX_CLIPPED_SAMPLES and not is_transmitted(format)
+
+
 def unless_clipped(reading: Reading, tile: Tile) -> Reading:
-    """A scanner counts clipped samples before it averages them into pixels."""
-    if tile.record.saturated_share > _MAX_CLIPPED_SAMPLES and not reading.card.stained:
+    if is_clipped(tile.record, tile.format):
         return Reading.declined(reading.card, State.SATURATED)
     return reading
 

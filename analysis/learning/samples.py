@@ -10,7 +10,7 @@ from ...acquire.errors import InputError
 from ...acquire.images import Image
 from ...acquire.quality import is_transmitted
 from ..interface import Progress
-from .architectures import Architecture
+from .architectures import Architecture, find_architecture
 from .card import ClassifierCard, LesionRule
 from .examples import Dataset, Example
 from .labels import RESERVED, guess_negative
@@ -79,15 +79,16 @@ def _pixel_um(images: Sequence[Image], options: TrainingOptions) -> float | None
 def load_samples(
     examples: Sequence[Example], card: ClassifierCard, progress: Progress
 ) -> torch.Tensor:
-    """Float16 (example, channel, y, x) network pixels: the central square of each image."""
+    """The (example, channel, y, x) network pixels: the central square of each image."""
     side = round(card.patch_px * card.zoom)
     shape = len(examples), len(card.channels), side, side
-    if 2 * torch.Size(shape).numel() > MAX_SAMPLE_BYTES:
+    dtype = torch.float16 if find_architecture(card.architecture).declines else torch.float32
+    if dtype.itemsize * torch.Size(shape).numel() > MAX_SAMPLE_BYTES:
         raise InputError(
             f"{len(examples):,} images of {side} px need more than the limit of "
             f"{MAX_SAMPLE_BYTES >> 30} GiB of memory"
         )
-    samples = torch.empty(shape, dtype=torch.float16)
+    samples = torch.empty(shape, dtype=dtype)
     for index, example in enumerate(examples):
         with example.open() as image:
             view = View.of(image, card)

@@ -6,12 +6,14 @@ from torch import Tensor, nn
 from .labels import State
 
 KINDS = (State.JUDGED, State.GLASS, State.BLURRED, State.SATURATED, State.UNFAMILIAR)
+_HIDDEN = 96
 
 
 class Screen(nn.Module):
-    """Two tests: a linear probe for known flaws, and the distance from all the training tissue."""
+    """Two tests: a small network that knows flaws, and the distance from the training tissue."""
 
     mean: Tensor
+    spread: Tensor
     whitening: Tensor
     centres: Tensor
     limits: Tensor
@@ -23,15 +25,21 @@ class Screen(nn.Module):
         self.register_buffer("whitening", torch.eye(features))
         self.register_buffer("centres", torch.zeros(classes, features))
         self.register_buffer("limits", torch.tensor([torch.inf, -torch.inf]))
-        self.probe = nn.Linear(features, len(KINDS))
+        self.register_buffer("spread", torch.ones(features))
+        self.probe = nn.Sequential(
+            nn.Dropout(0.15),
+            nn.Linear(features, _HIDDEN),
+            nn.ReLU(),
+            nn.Linear(_HIDDEN, len(KINDS)),
+        )
 
-    def whiten(self, embeddings: Tensor) -> Tensor:
-        return (embeddings - self.mean) @ self.whitening
+    def logits(self, embeddings: Tensor) -> Tensor:
+        """For each of KINDS."""
+        return self.probe((embeddings - self.mean) / self.spread)
 
     def measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The Mahalanobis distance, the log odds of no flaw, and the likeliest flaw."""
-        white = self.whiten(embeddings)
-        logits = self.probe(white)
+        white, logits = (embeddings - self.mean) @ self.whitening, self.logits(embeddings)
         odds = logits[:, 0] - logits[:, 1:].logsumexp(dim=1)
         return torch.cdist(white, self.centres).amin(dim=1), odds, logits[:, 1:].argmax(dim=1) + 1
 

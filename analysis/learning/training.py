@@ -56,7 +56,8 @@ def train_classifier(
             for label, state in RESERVED.items()
             if (given := [each for each in dataset.part("train") if each.label == label])
         }
-        fit_screen(classifier, training, validation[0], rejects)
+        if classifier.architecture.declines:
+            fit_screen(classifier, training, validation[0], rejects)
     logits = _logits(classifier, validation[0], all_views=True)
     classifier.card = card.replace(
         temperature=fit_temperature(logits, validation[1]),

@@ -12,7 +12,7 @@ from ..interface import Row, Slide
 from ..learning.classifier import Cells, Classifier
 from ..learning.labels import State
 from ..learning.prepare import View
-from ..learning.reading import hides_lesion, square_means, suspicion
+from ..learning.reading import hides_lesion, is_clipped, square_means, suspicion
 from ..learning.scan import scan
 from ..learning.settings import ModelSettings
 from . import paper
@@ -99,12 +99,19 @@ def _lesion_cells(classifier: Classifier, view: View, settings: MapSettings) -> 
 
 
 def _mark_unseen(cells: Cells, slide: Slide, step_px: int, offset_px: float) -> list[str]:
-    """Marks what lies outside a run's tiles, and says so if tiles of its plan are missing."""
+    """Marks what a run did not see or saw clipped, and says so if planned tiles are missing.
+
+    Clipping is taken from the records, since flat-fielding can hide it in the mosaic.
+    """
     if slide.run is None:
         return []
     seen = np.zeros(cells.states.shape, bool)
-    for window in slide.tiles.values():
-        seen[cells_of(window, step_px, offset_px)] = True
+    records = slide.run.records()
+    for number, window in slide.tiles.items():
+        place = cells_of(window, step_px, offset_px)
+        seen[place] = True
+        if is_clipped(records[number], slide.image.format):
+            cells.states[place] = State.SATURATED
     cells.states[~seen] = State.NOT_ACQUIRED
     manifest = slide.run.manifest
     missing = {site.tile for site in manifest.sites} - {*slide.tiles, *manifest.skipped_tiles}

@@ -6,27 +6,29 @@ import numpy as np
 
 from ...acquire.tile import PixelFormat
 from ...analysis.learning.examples import Example
+from ...analysis.learning.labels import INCONCLUSIVE
 from ...simulators.optics.two_photon import emission, vignetting
 from ...simulators.specimens import Patch, Specimen
+from ...simulators.specimens.biopsy import Biopsy
 from ...simulators.specimens.colon import CLASSES, Colon
 from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, rendered
 
 PIXEL_UM = 1.4
 """Also taken for the H&E images, whose crypts then have about their true size."""
 _PATCH_UM = 160 * PIXEL_UM
-_PITCHES_UM = (0.5, 1.0, 1.0, 1.0, 1.4, 1.4, 2.0, 2.0, 2.8, 4.0)
-_PATCHES_PER_SLIDE = 30
+_PITCHES_UM = (0.5, 1.0, 1.0, 1.0, 1.0, 1.4, 1.4, 2.0, 2.0, 2.8, 4.0)
+_BLURRED_SHARE = 0.15
 _COUNTS = 4900
 
 
 def _scan(
     specimen: Specimen, patch: Patch, defocus_um: float, random: np.random.Generator
 ) -> tuple[np.ndarray, PixelFormat]:
-    """From 2 photons for a pixel of dense tissue (5 mW for 4 µs) to 300."""
+    """Dense tissue gives from 4 photons for each µm² to 400 for each pixel."""
     light = emission(specimen, patch, defocus_um)
     x_um, y_um = random.uniform(-255, 30, (2, 1)) + np.arange(patch.width) * patch.pitch_um
     light = light * vignetting(x_um[None], y_um[:, None])
-    photons = log_uniform(random, 2 * min(1, patch.pitch_um) ** 2, 300)
+    photons = log_uniform(random, 4 * patch.pitch_um**2, 400)
     pixels = random.poisson(np.maximum(light, 0) * photons) * (_COUNTS / photons)
     format = PixelFormat(
         channels=("TPF", "SHG"),
@@ -44,23 +46,44 @@ def _patch(x_um: float, y_um: float, pitch_um: float) -> Patch:
     return Patch(x_um, y_um, pitch_um, side, side)
 
 
-def procedural(slides: int, random: np.random.Generator) -> Iterator[Example]:
-    """Labelled by the class at the centre; tissue edges and borders between classes occur."""
-    for seed in range(10_000, 10_000 + slides):
-        specimen, found = Colon(seed), 0
-        while found < _PATCHES_PER_SLIDE:
-            x_um, y_um = random.uniform(0, 20_000, 2)
-            core = Patch(x_um + _PATCH_UM / 3, y_um + _PATCH_UM / 3, _PATCH_UM / 24, 9, 9)
-            counts = np.bincount(specimen.truth(core).ravel(), minlength=len(CLASSES))[1:]
-            if counts.max() < max(2, 0.9 * counts.sum()):
-                continue
-            blurred, found = found % 10 == 0, found + 1
-            defocus_um = random.uniform(18, 40) if blurred else 7 * random.random() ** 2
+def _label(specimen: Specimen, x_um: float, y_um: float) -> str | None:
+    """The class in the middle third of a patch; None for glass, and on a border."""
+    core = Patch(x_um + _PATCH_UM / 3, y_um + _PATCH_UM / 3, _PATCH_UM / 24, 9, 9)
+    counts = np.bincount(specimen.truth(core).ravel(), minlength=len(CLASSES))[1:]
+    return CLASSES[1 + counts.argmax()] if counts.max() >= max(2, 0.7 * counts.sum()) else None
+
+
+def _examples(
+    specimen: Specimen, corners: np.ndarray, random: np.random.Generator
+) -> Iterator[Example]:
+    group = f"seed {specimen.seed}"
+    for x_um, y_um in corners:
+        if label := _label(specimen, x_um, y_um):
+            defocus_um = 7.5 * random.random() ** 2
+            if random.random() < _BLURRED_SHARE:
+                label, defocus_um = "blurred", log_uniform(random, 12, 40)
             patch = _patch(x_um, y_um, random.choice(_PITCHES_UM))
-            label = "blurred" if blurred else CLASSES[1 + counts.argmax()]
-            group = f"seed {seed}"
             pixels, format = _scan(specimen, patch, defocus_um, random)
-            yield rendered(pixels, format, label, group, PROCEDURAL, f"{group}, patch {found}")
+            name = f"{group} at ({x_um:.0f}, {y_um:.0f})"
+            yield rendered(pixels, format, label, group, PROCEDURAL, name)
+
+
+def procedural(slides: int, random: np.random.Generator) -> Iterator[Example]:
+    """Sections with tissue edges and borders between classes, and biopsies with small foci."""
+    for seed in range(10_000, 10_000 + slides):
+        yield from _examples(Colon(seed), random.uniform(0, 20_000, (45, 2)), random)
+        biopsy = Biopsy(seed, wavy=False)
+        blobs = np.array([blob[:3] for blob in (*biopsy.lesions * 3, *biopsy.fragments[2:5])])
+        reach = blobs[:, 2] * np.repeat([0.5, 0.5, 1.8, 0.8], 3)  # in foci, by them, on fragments
+        centres = blobs[:, :2] + random.uniform(-1, 1, (len(blobs), 2)) * reach[:, None]
+        yield from _examples(biopsy, centres - _PATCH_UM / 2, random)
+
+
+def foreign(stained: Sequence[Example], random: np.random.Generator) -> Iterator[Example]:
+    """Another organ, to be declined. `stained` is 96 px wide, and is stretched over a patch."""
+    for example, specimen in as_specimens(stained, _PATCH_UM / 96):
+        pixels, format = _scan(specimen, _patch(0, 0, PIXEL_UM), 0, random)
+        yield rendered(pixels, format, INCONCLUSIVE, example.name, REAL, example.name)
 
 
 def from_stained(examples: Sequence[Example], random: np.random.Generator) -> Iterator[Example]:

@@ -22,8 +22,9 @@ _PCAM = (
     "PatchCamelyon (Veeling et al., arXiv:1806.03962), from CAMELYON16 (Ehteshami Bejnordi et al., "
     "JAMA 318:2199); CC0."
 )
+_FOREIGN = "Examples of foreign tissue:"
 _PCAM_UM = 0.97
-_COLON = "colon/labels.csv"
+_COLON, _LYMPH_NODE = "colon/labels.csv", "lymph-node/labels.csv"
 
 Recipe = tuple[Dataset, TrainingOptions]
 
@@ -33,21 +34,23 @@ def _colon(data: Path) -> Dataset:
 
 
 def _lymph_node(data: Path) -> Dataset:
-    return read_label_table(data / "lymph-node" / "labels.csv", _PCAM_UM)
+    return read_label_table(data / _LYMPH_NODE, _PCAM_UM)
 
 
 def _colon_multiphoton_sim(data: Path) -> Recipe:
     random = np.random.default_rng(0)
     examples = [
-        *multiphoton.procedural(70, random),
+        *multiphoton.procedural(60, random),
         *multiphoton.from_stained(_colon(data).examples, random),
+        *multiphoton.foreign(_benign(_lymph_node(data)), random),
     ]
     options = TrainingOptions(
-        epochs=12,
+        epochs=10,
         validation_share=0.15,
         model_pixel_um=multiphoton.PIXEL_UM,
-        lesion_um=220,
-        credit=f"Simulated multiphoton images of procedural colon, and of H&E from {_EBHI}",
+        lesion_um=70,
+        credit=f"Simulated multiphoton images of procedural colon, and of H&E from {_EBHI} "
+        f"{_FOREIGN} {_PCAM}",
     )
     return Dataset("simulated multiphoton colon", examples), options
 
@@ -59,7 +62,7 @@ def _lymph_node_duv_sim(data: Path) -> Recipe:
         *deep_uv.from_stained(_lymph_node(data).examples, _PCAM_UM, random),
     ]
     options = TrainingOptions(
-        epochs=10,
+        epochs=8,
         validation_share=0.15,
         model_pixel_um=deep_uv.MODEL_PIXEL_UM,
         lesion_um=30,
@@ -69,21 +72,26 @@ def _lymph_node_duv_sim(data: Path) -> Recipe:
 
 
 def _colon_he(data: Path) -> Recipe:
-    dataset = _with_foreign(_colon(data), _lymph_node(data))
-    return dataset, TrainingOptions(epochs=30, validation_share=0.15, credit=_EBHI)
+    dataset = _with_foreign(_colon(data), read_label_table(data / _LYMPH_NODE))
+    return dataset, TrainingOptions(
+        epochs=24, validation_share=0.15, credit=f"{_EBHI} {_FOREIGN} {_PCAM}"
+    )
 
 
 def _lymph_node_he(data: Path) -> Recipe:
     dataset = _with_foreign(_lymph_node(data), read_label_table(data / _COLON, _PCAM_UM))
-    return dataset, TrainingOptions(epochs=50, validation_share=0.15, lesion_um=45, credit=_PCAM)
+    return dataset, TrainingOptions(
+        epochs=50, validation_share=0.15, lesion_um=45, credit=f"{_PCAM} {_FOREIGN} {_EBHI}"
+    )
+
+
+def _benign(dataset: Dataset) -> list[Example]:
+    """A sample of another organ, to show what to decline. Not its tumours, since those spread."""
+    return [e for e in dataset.examples if e.label not in ("tumour", "adenocarcinoma")][::3]
 
 
 def _with_foreign(dataset: Dataset, other: Dataset) -> Dataset:
-    """Another organ shows what to decline. Its tumours are left out, since tumours spread."""
-    benign = [each for each in other.examples if each.label not in ("tumour", "adenocarcinoma")]
-    foreign: list[Example] = [
-        dataclasses.replace(each, label=INCONCLUSIVE, group=each.name) for each in benign[::3]
-    ]
+    foreign = [dataclasses.replace(e, label=INCONCLUSIVE, group=e.name) for e in _benign(other)]
     return dataclasses.replace(dataset, examples=[*dataset.examples, *foreign])
 
 

@@ -54,6 +54,11 @@ class Architecture:
     """By default "fixed" for bright field, and "level" for the rest."""
     views: int = 1
     """How many flips and turns of a lone patch are averaged, up to 8."""
+    declines: bool = True
+    """False for computed maps, in which glass, blur and clipping mean nothing.
+
+    Every window is then judged, and training keeps the values in float32.
+    """
     patch_px: int = 160
     """The side that patches cut from annotated slides are resampled to."""
     credit: str = ""
