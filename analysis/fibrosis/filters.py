@@ -1,12 +1,12 @@
-"""The per-pixel work, on float32 planes."""
+"""The per-pixel work, on finite float32 planes."""
 
 import math
 
 import numpy as np
 from numba import njit
 
-_FAST = {"reassoc", "contract"}  # the rest of fastmath would hide NaNs
 _NOISE_LAG_PX = 2
+_HOT_OVER_RANGE = np.float32(8)
 
 
 def gaussian_taps(sigma_px: float) -> np.ndarray:
@@ -15,7 +15,29 @@ def gaussian_taps(sigma_px: float) -> np.ndarray:
     return np.float32(np.round(taps / taps.sum(), 9))  # pyright: ignore[reportReturnType]
 
 
-@njit(nogil=True, cache=True, fastmath=_FAST)
+@njit(nogil=True, cache=True, fastmath=True)
+def without_hot_pixels(plane: np.ndarray) -> np.ndarray:
+    """A lone pixel far above all its neighbours takes the value of the highest of them."""
+    height, width = plane.shape
+    out = np.empty((height, width), np.float32)
+    highs, lows = np.empty(width + 2, np.float32), np.empty(width + 2, np.float32)
+    line = np.empty(width + 2, np.float32)
+    for y in range(height):
+        up, down = plane[min(abs(y - 1), height - 1)], plane[y + 1 if y + 1 < height else y - 1]
+        row, result = plane[y], out[y]
+        for x in range(width):
+            highs[x + 1], lows[x + 1] = max(up[x], down[x]), min(up[x], down[x])
+            line[x + 1] = row[x]
+        for values in (highs, lows, line):
+            values[0], values[-1] = values[min(2, width)], values[max(1, width - 1)]
+        for x in range(width):
+            high = max(highs[x], highs[x + 1], highs[x + 2], line[x], line[x + 2])
+            low = min(lows[x], lows[x + 1], lows[x + 2], line[x], line[x + 2])
+            result[x] = high if row[x] - high > _HOT_OVER_RANGE * (high - low) else row[x]
+    return out
+
+
+@njit(nogil=True, cache=True, fastmath=True)
 def smooth(plane: np.ndarray, taps: np.ndarray, step: int) -> np.ndarray:
     """A separable filter with repeated edges, for every `step`th row."""
     height, width = plane.shape
@@ -33,13 +55,13 @@ def smooth(plane: np.ndarray, taps: np.ndarray, step: int) -> np.ndarray:
     return out
 
 
-@njit(nogil=True, cache=True, fastmath=_FAST)
+@njit(nogil=True, cache=True, fastmath=True)
 def _add(total: np.ndarray, values: np.ndarray, weight: float) -> None:
     for n in range(len(total)):
         total[n] += weight * values[n]
 
 
-@njit(nogil=True, cache=True, fastmath=_FAST)
+@njit(nogil=True, cache=True, fastmath=True)
 def cell_statistics(plane: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's mean, and its pixel noise as a variance.
 
@@ -65,7 +87,7 @@ def cell_statistics(plane: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarra
     return means, variances
 
 
-@njit(nogil=True, cache=True, fastmath=_FAST)
+@njit(nogil=True, cache=True, fastmath=True)
 def cell_directions(plane: np.ndarray, mask: np.ndarray, cell: int) -> np.ndarray:
     """The fibres' direction in each cell, as a complex number at twice its angle.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...acquire.errors import InputError
 from ...acquire.tile import PixelFormat
-from .filters import cell_statistics, gaussian_taps, smooth
+from .filters import cell_statistics, gaussian_taps, smooth, without_hot_pixels
 from .settings import FibrosisSettings
 
 _BINS = 1024
@@ -60,16 +60,20 @@ class Thresholder:
         self.min_string_px = max(_MIN_STRING_PX, settings.min_string_um2 / self.pixel_um**2)
         self._dark_is_zero = format.modality == "multiphoton"
 
+    def smoothed(self, shg: np.ndarray) -> np.ndarray:
+        """What the SHG threshold applies to."""
+        return smooth(_cleaned(shg), self.taps, 1)
+
     def sample(self, pair: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """The TPEF mean of each cell, and (4, y, x) samples at every `step`th pixel.
 
         They hold the cell's TPEF mean, its TPEF and SHG noise, and the smoothed SHG.
         """
-        tpef, shg = (np.ascontiguousarray(plane, np.float32) for plane in pair)
-        means, tpef_noise = cell_statistics(tpef, self.cell_px)
-        shg_means, shg_noise = cell_statistics(shg, self.cell_px)
-        if not np.isfinite(means + shg_means).all():
+        if pair.dtype.kind == "f" and not np.isfinite(pair).all():
             raise InputError("the image holds NaN or infinite values")
+        tpef, shg = map(_cleaned, pair)
+        means, tpef_noise = cell_statistics(tpef, self.cell_px)
+        shg_noise = cell_statistics(shg, self.cell_px)[1]
         rows, columns = (np.arange(0, size, step) // self.cell_px for size in shg.shape)
         by_cell = [each[rows][:, columns] for each in (means, tpef_noise, shg_noise)]
         return means, np.stack([*by_cell, smooth(shg, self.taps, step)[:, ::step]])
@@ -103,6 +107,10 @@ class Thresholder:
         uneven = background + sigmas * (background - faint) / _SPREAD_PER_SIGMA
         above = shg[shg > level]
         return float(level if len(above) and np.median(above) > uneven else max(level, uneven))
+
+
+def _cleaned(plane: np.ndarray) -> np.ndarray:
+    return without_hot_pixels(np.ascontiguousarray(plane, np.float32))
 
 
 def _tissue_level(means: np.ndarray, noise: np.ndarray, dark: float) -> float:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..interface import Row
 from .anatomy import find_gaps
-from .filters import smooth
 from .levels import Levels, Thresholder
 from .runs import Runs
 
@@ -36,7 +35,7 @@ class LiveCollagen:
         thresholder, size = self._thresholder, pair[0].size
         means, samples = thresholder.sample(pair, max(1, math.isqrt(size // _SAMPLES_PER_TILE)))
         levels = self._with_samples(number, samples.reshape(len(samples), -1))
-        mask = smooth(np.ascontiguousarray(pair[1], np.float32), thresholder.taps, 1) > levels.shg
+        mask = thresholder.smoothed(pair[1]) > levels.shg
         collagen = Runs.of(mask).without_specks(thresholder.min_string_px)
         share = collagen.tally(thresholder.cell_px, means.shape) / thresholder.cell_px**2
         min_cells = thresholder.settings.min_hole_um / thresholder.cell_um

@@ -14,7 +14,7 @@ from ...acquire.errors import InputError
 from ...acquire.images import Window
 from ..interface import Slide
 from .anatomy import Anatomy, find_anatomy, find_gaps
-from .filters import cell_directions, smooth
+from .filters import cell_directions
 from .levels import Levels, Thresholder
 from .runs import Runs
 from .skeleton import branch_points, merge_close
@@ -113,7 +113,7 @@ class _Passes:
         directions = np.zeros(self._shape, np.complex64)
 
         def work(chunk: Window, wider: Window, pair: np.ndarray) -> tuple[Runs, np.ndarray]:
-            shg = smooth(np.ascontiguousarray(pair[1], np.float32), thresholder.taps, 1)
+            shg = thresholder.smoothed(pair[1])
             mask = (shg > level) & self._seen(wider)
             own = Window(chunk.y - wider.y, chunk.x - wider.x, chunk.height, chunk.width)
             directions[_cells(chunk, cell)] = cell_directions(shg, mask, cell)[_cells(own, cell)]

@@ -77,6 +77,14 @@ def test_drawn_fibres_are_measured_within_5_percent(length_um, width_um, blur_um
     assert len(features) == 16 + 3 * 28 + 1
 
 
+def test_hot_pixels_change_nothing(drawn):
+    hot = drawn.copy()
+    hot[:, 5::41, 7::37] = 65535
+    clean, found = (measured(pair)[1].features for pair in (drawn, hot))
+    for name in ("shg_percent", "strings_per_mm2"):
+        assert found[name] == pytest.approx(clean[name], rel=0.01)
+
+
 def test_chunk_borders_change_nothing():
     pair = photons(fibres(55, angle_deg=30) | fibres(55, angle_deg=110))
     whole, cut = (measured(pair, chunk_px=side)[1] for side in (2048, 100))

@@ -9,6 +9,10 @@ from skimage.feature import graycomatrix, graycoprops
 
 from optibiopsy.acquire.errors import InputError
 from optibiopsy.analysis.learning.architectures import find_architecture
+from optibiopsy.analysis.learning.options import TrainingOptions
+from optibiopsy.analysis.learning.scores import evaluate_examples
+from optibiopsy.analysis.learning.sources import read_label_table
+from optibiopsy.analysis.learning.training import train_classifier
 from optibiopsy.analysis.texture.cooccurrence import cooccurrence, quantise, texture_features
 from optibiopsy.simulators.optics import dic
 from optibiopsy.workflows.scattering import scattering_dataset, texture_baseline
@@ -45,7 +49,7 @@ def test_the_network_has_the_papers_shape():
     assert sum(each.numel() for each in network.parameters()) == pytest.approx(16.6e6, rel=0.01)
 
 
-def test_cases_stay_in_one_split_and_the_baseline_tells_textures_apart(tmp_path):
+def test_cases_stay_in_one_split_and_both_classifiers_tell_textures_apart(tmp_path):
     rng, lines = np.random.default_rng(0), ["file,label,group"]
     for case in range(12):
         label, sigma_px = ("fine", 3) if case % 2 else ("coarse", 8)
@@ -69,3 +73,10 @@ def test_cases_stay_in_one_split_and_the_baseline_tells_textures_apart(tmp_path)
     assert texture_baseline(known, tmp_path / "svm", test=unseen)["accuracy"] > 0.9
     with pytest.raises(InputError, match="is in both"):
         texture_baseline(known, tmp_path / "leak", test=known)
+
+    options = TrainingOptions(arch="scattering", epochs=6)
+    cases = read_label_table(known).divided(0.2, 0)
+    classifier = train_classifier("lung", cases, options)
+    scores = evaluate_examples(classifier, cases.part("validation"), lambda *_: None).scores()
+    assert scores["declined_share"] == 0
+    assert scores["auc"] > 0.9
