@@ -216,10 +216,10 @@ class CameraImager(Imager):
     @contextlib.contextmanager
     def _lit(self, least_s: float) -> Iterator[Lease]:
         """The dose is for as long as the light was on, which is more than the exposure."""
-        began = None
+        began, lit = time.monotonic(), False
         try:
             with self.microscope.light.lease(self.source) as lease:
-                began = time.monotonic()
+                lit = True
                 lease.confirm()
                 time.sleep(self._open_s)
                 yield lease
@@ -227,7 +227,7 @@ class CameraImager(Imager):
             least_s = 0.0
             raise
         finally:
-            if began is not None:
+            if lit:
                 self.dose_mj += self.power_mw * max(least_s, time.monotonic() - began)
 
     def _await(

@@ -58,8 +58,8 @@ def test_dic_obeys_its_formula_and_the_transport_of_intensity():
     slope = 0.2 * wavenumber * np.cos(wavenumber * x)
     assert focused == pytest.approx(2 * np.sin((np.pi / 2 + 0.3 * slope) / 2) ** 2, abs=5e-4)
     expected = wavenumber**2 * phase[0] / (2 * np.pi / 0.55)
-    # Oblique rays travel farther for each step in z, by 1 + 1.5·sin²θ: 9% for this condenser.
-    assert (above - below) / 2 == pytest.approx(1.09 * expected, abs=0.03 * expected.max())
+    # Oblique rays travel farther for each step in z, by 1 + sin²θ: 5.8% for this condenser.
+    assert (above - below) / 2 @ expected / (expected @ expected) == pytest.approx(1.058, abs=0.01)
     coherent = dic.planes(phase, optics=dic.DicOptics(shear_um=0, condenser_na=0))[:, 0]
     assert (coherent[2] - coherent[0]) / 2 == pytest.approx(expected, abs=0.03 * expected.max())
 
