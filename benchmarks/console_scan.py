@@ -43,10 +43,11 @@ def drag_sliders(console: Console, now: float) -> None:
 
 
 def measure_stalls(console: Console, plan: Plan, out: Path) -> None:
-    hub, beats, dragged = console.hub, [], [0.0]
+    hub, beats, work, dragged = console.hub, [], [], [0.0]
 
     def beat() -> None:
         beats.append(now := time.perf_counter())
+        work.append((time.thread_time(), time.process_time()))
         if now - dragged[0] > 1 / _DRAG_HZ:
             dragged[0] = now
             drag_sliders(console, now)
@@ -60,6 +61,8 @@ def measure_stalls(console: Console, plan: Plan, out: Path) -> None:
         f"99.9th percentile {np.percentile(gaps_ms, 99.9):.0f} ms, "
         f"{(gaps_ms > 50).sum()} over 50 ms (target: none)"
     )
+    own_ms, all_ms = 1000 * np.diff(work, axis=0).max(axis=0)
+    print(f"  most CPU time in one gap: {own_ms:.0f} ms by the window, {all_ms:.0f} by all threads")
     with Run(out) as run:
         faults = [event for event in run.logged() if event["event"] == "fault"]
         print(

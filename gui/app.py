@@ -48,14 +48,16 @@ def responsive(console: Console) -> Iterator[None]:
         gc.collect(2 if next(rounds) % _FULL_COLLECTION_EVERY == 0 and idle else 0)
 
     sys.setswitchinterval(_SWITCH_S)
-    gc.freeze(), gc.disable()
+    gc.freeze()
+    gc.disable()
     timer.timeout.connect(collect)
     timer.start(_COLLECT_MS)
     try:
         yield
     finally:
         timer.stop()
-        gc.enable(), gc.unfreeze()
+        gc.enable()
+        gc.unfreeze()
         sys.setswitchinterval(switch_s)
 
 

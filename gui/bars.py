@@ -109,7 +109,8 @@ class Banner(QFrame):
         self.text, self.is_error = label(wrap=True), False
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         layout = row(self.text, button("Dismiss", lambda: self.say("", False)), margin=6)
-        layout.setContentsMargins(14, 5, 6, 5), layout.setStretchFactor(self.text, 1)
+        layout.setContentsMargins(14, 5, 6, 5)
+        layout.setStretchFactor(self.text, 1)
         self.setLayout(layout)
         self.hide()
         hub.said.connect(self.say)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from qtpy.QtCore import QPointF, QRectF, Qt, Signal
+from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QImage, QPainter, QPen, QTransform
 from qtpy.QtWidgets import QGraphicsView
 
 from . import theme
+from .qt import Signal
 
 _MARGIN_PX = 10
 _ARROWS = {
@@ -57,7 +58,7 @@ class Canvas(pg.GraphicsView):
         super().__init__(background=theme.CANVAS)
         self.hint, self.stamps = "", dict[str, str]()
         """Text for the middle of an empty view; and colours by the words in the top corner."""
-        self.has_picture = False
+        self.has_scale = False
         self.box = _Box(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0.0)
         self.box.disableAutoRange()
         self.setCentralItem(self.box)
@@ -109,7 +110,7 @@ class Canvas(pg.GraphicsView):
         painter.resetTransform()
         painter.setFont(self.font())
         self.paint_screen(painter)
-        if self.has_picture:
+        if self.has_scale:
             self._paint_scale_bar(painter)
         y = float(_MARGIN_PX)
         for text, colour in self.stamps.items():

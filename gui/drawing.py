@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import pyqtgraph as pg
-from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtCore import QObject, Qt
 
 from ..workflows.console.draft import Point, points_of, rounded
 from . import theme
 from .canvas import pen
+from .qt import Signal
 from .slide_canvas import SlideCanvas
 
 Shape = Literal["rectangle", "polygon", "point"]
@@ -126,10 +127,8 @@ class RegionHandles(QObject):
             self._canvas.box.addItem(outline, ignoreBounds=True)
 
     def _outline(self, region: dict[str, Any]) -> Any:
-        corners, style = (
-            [at[:2] for at in points_of(region["polygon_um"])],
-            {"pen": pen(theme.ACCENT, 2)},
-        )
+        corners = [at[:2] for at in points_of(region["polygon_um"])]
+        style: dict[str, Any] = {"pen": pen(theme.ACCENT, 2)}
         xs, ys = zip(*corners, strict=True)
         if len(corners) > _MAX_HANDLES or self._tool.shape:
             return pg.PlotCurveItem([*xs, xs[0]], [*ys, ys[0]], **style)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFormLayout, QLineEdit, QWidget
 
+from .qt import Signal
 from .widgets import Fold, boxed, check, column, combo, label, set_tip
 
 Schema = dict[str, Any]
@@ -145,7 +145,8 @@ class SchemaForm(QWidget):
             )
             return box
         line = QLineEdit(_as_text(self.values.get(key)))
-        line.setPlaceholderText("required" if required else _as_text(default))
+        left_out = _as_text(default) or " ".join(field.get("description", "").split())
+        line.setPlaceholderText("required" if required else left_out)
         line.textChanged.connect(typed)
         return line
 
@@ -154,7 +155,7 @@ class SchemaForm(QWidget):
         values = self.values.get(key) or dict(field.get("default") or {})
         form = SchemaForm(field, values, root=self._root)
         form.changed.connect(lambda: self._set(key, values))
-        if not field.get("optional"):
+        if not field.get("optional") or field.get("default") is not None:
             return form
 
         def switch(on: bool) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qtpy.QtCore import QObject, QSettings, QTimer, Signal
+from qtpy.QtCore import QObject, QSettings, QTimer
 
 from ..acquire.errors import InputError, Stopped
 from ..acquire.microscope import Microscope
@@ -24,6 +24,7 @@ from ..workflows.console.session import CHECKING, Session
 from ..workflows.console.worker import Manner
 from ..workflows.rigs import RigSource
 from ..workflows.simulation import SimulatorOptions
+from .qt import Signal
 from .reviewing import Reviewing
 
 T = TypeVar("T")
@@ -73,7 +74,7 @@ class Hub(QObject):
         self.folder = Path(str(preferences.value("folder", Path.cwd())))
         """Where new runs go."""
         self.quick_frames, self.step_um, self.focus_step_um = True, 100.0, 2.0
-        self.steps_done = (0, 0)
+        self.steps_done: tuple[int, int] = (0, 0)
         """Of a long job on the rig that is not a scan, and their total."""
         self._waiting: list[tuple[Future[Any], Callable[[Any], Any], Callable[[], Any]]] = []
         self._edited_at: float | None = None
@@ -91,6 +92,11 @@ class Hub(QObject):
         """Calls `done` on the window's thread, or shows the failure."""
         if future:
             self._waiting.append((future, done, always))
+
+    def unless_stopped(self, action: Callable[[], Any]) -> Callable[..., Any]:
+        """For a later step that lights the sample: Stop, pressed meanwhile, cancels it."""
+        stops = self.session.stops
+        return lambda *_: action() if self.session.stops == stops else None
 
     def report(self, error: BaseException) -> None:
         self.said.emit(advice(error), not isinstance(error, Stopped))
@@ -139,7 +145,8 @@ class Hub(QObject):
         connecting = self.session.connect(rig, options)
         self._forget_rig()
         self.rig_file = None if str(rig).startswith("sim:") else Path(str(rig))
-        self.then(connecting, lambda _: self.inspect(done))
+        go_on = self.unless_stopped(done)
+        self.then(connecting, lambda _: self.inspect(go_on))
 
     def inspect(self, done: Callable[[], Any] = lambda: None) -> None:
         def inspected(state: jobs.RigState) -> None:
@@ -153,8 +160,8 @@ class Hub(QObject):
         self.do("Checking the devices", jobs.inspect, inspected)
 
     @told
-    def disconnect_rig(self) -> None:
-        self.then(self.session.disconnect())
+    def disconnect_rig(self, done: Callable[[], Any] = lambda: None) -> None:
+        self.then(self.session.disconnect(), lambda _: done())
         self._forget_rig()
 
     def _forget_rig(self) -> None:

@@ -58,7 +58,9 @@ class LiveView(QWidget):
         self._curves: list[Any] = []
         self.histogram = pg.PlotWidget(background=theme.FIELD, enableMenu=False)
         plot: Any = self.histogram.getPlotItem()
-        plot.hideAxis("left"), plot.hideAxis("bottom"), plot.hideButtons()
+        plot.hideAxis("left")
+        plot.hideAxis("bottom")
+        plot.hideButtons()
         plot.setMouseEnabled(False, False)
         plot.setRange(xRange=(0, HISTOGRAM_BINS - 1), yRange=(0, 1), padding=0.01)
         self.histogram.setFixedHeight(54)
@@ -73,7 +75,8 @@ class LiveView(QWidget):
         options = row(self.auto, None, label("Average"), self.average)
         self._controls = boxed(column(self.histogram, self._channels, options, margin=6), "panel")
         layout = column(top, self.canvas, self._controls)
-        layout.setSpacing(0), layout.setStretchFactor(self.canvas, 1)
+        layout.setSpacing(0)
+        layout.setStretchFactor(self.canvas, 1)
         self.setLayout(layout)
         self.canvas.hovered.connect(self._read_pixel)
         self.canvas.double_clicked.connect(self._centre_on)
@@ -88,7 +91,7 @@ class LiveView(QWidget):
 
     def _show(self, picture: LivePicture | None) -> None:
         canvas, before = self.canvas, self.canvas.picture
-        canvas.picture, canvas.has_picture = picture, picture is not None
+        canvas.picture, canvas.has_scale = picture, picture is not None
         canvas.hint = "" if picture else "What the microscope sees will appear here."
         self._controls.setEnabled(picture is not None)
         canvas.repaint_soon()

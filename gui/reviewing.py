@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject
 
 from ..acquire.runner import Event
 from ..workflows.console import overlays
 from ..workflows.console.chunks import Box
 from ..workflows.console.marks import Marks
 from ..workflows.console.review import Review
+from .qt import Signal
 
 if TYPE_CHECKING:
     from .hub import Hub

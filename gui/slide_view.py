@@ -36,7 +36,8 @@ class SlideView(QWidget):
         top = boxed(row(label("Slide", "title"), None, *controls, margin=5), "panel")
         top.setMinimumWidth(200)
         layout = column(top, self.canvas)
-        layout.setSpacing(0), layout.setStretchFactor(self.canvas, 1)
+        layout.setSpacing(0)
+        layout.setStretchFactor(self.canvas, 1)
         self.setLayout(layout)
         self.canvas.clicked.connect(self._click)
         self.canvas.double_clicked.connect(self._double_click)
@@ -87,9 +88,11 @@ class SlideView(QWidget):
             self.tool.help or "": self.tool.help and theme.AMBER,
         }
         canvas.show_stamps({text: colour for text, colour in stamps.items() if colour})
-        canvas.has_picture = review.has_scale if review else bool(layers or hub.rig)
+        canvas.has_scale = review.has_scale if review else bool(layers or hub.rig)
         empty = not (layers or review or hub.outlook.boxes or hub.rig)
         hint = "Connect to a rig, or open a run to review it." * empty
+        if review and review.stored and not (review.mosaic or hub.progress):
+            hint = "This run has tiles but no mosaic. Press Rebuild results."
         if hint != canvas.hint:
             canvas.hint = hint
             canvas.repaint_soon()

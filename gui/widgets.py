@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -22,6 +22,7 @@ from qtpy.QtWidgets import (
 )
 
 from ..workflows.console.knobs import Knob
+from .qt import Signal
 
 Item = QWidget | QLayout | None
 """None is a stretch."""

@@ -63,8 +63,10 @@ class Console(QMainWindow):
 
     def _lay_out(self) -> None:
         self.views, self._sides = QSplitter(), QSplitter()
-        self.views.addWidget(self.slide), self.views.addWidget(self.live)
-        self._sides.addWidget(self.steps), self._sides.addWidget(self.views)
+        self.views.addWidget(self.slide)
+        self.views.addWidget(self.live)
+        self._sides.addWidget(self.steps)
+        self._sides.addWidget(self.views)
         self._sides.setChildrenCollapsible(False)
         self._sides.setStretchFactor(1, 1)
         self._sides.setSizes([330, 1030])
@@ -73,7 +75,8 @@ class Console(QMainWindow):
         self.statusBar().addWidget(self.readout, 1)
         self.readout.setMinimumWidth(1)
         layout = column(self.bar, self.banner, self._sides)
-        layout.setSpacing(0), layout.setStretchFactor(self._sides, 1)
+        layout.setSpacing(0)
+        layout.setStretchFactor(self._sides, 1)
         self.setCentralWidget(boxed(layout))
         self.resize(*_SIZE_PX)
         self._restore("geometry", self.restoreGeometry)
@@ -165,13 +168,14 @@ class Console(QMainWindow):
     def _tick(self) -> None:
         session, question = self.hub.session, self.hub.session.question
         if self._asking and self._asking[0] is not question:
-            self._asking[1].close(), self._asking[1].deleteLater()
+            self._asking[1].close()
+            self._asking[1].deleteLater()
             self._asking = None
         if question and self._asking is None:
             self._asking = question, relay(self, question)
         self.live.setVisible(self.steps.currentIndex() == FOCUS or self.hub.progress is not None)
-        if self._leaving and session.activity is None:
-            self.close()
+        if self._leaving:
+            self.close() if session.activity is None else session.stop()
 
     def leave(self) -> None:
         """Stops, and closes once the rig is safe. Asked again, it skips a scan's results."""
@@ -194,6 +198,10 @@ class Console(QMainWindow):
                 cancel="Keep scanning",
             )
             return None
+        if self.hub.session.microscope and not self._leaving:
+            event.ignore()  # if the rig cannot be made safe, the window stays to say so
+            self.hub.session.stop()
+            return self.hub.disconnect_rig(self.close)
         return self.shut_down()
 
     def shut_down(self) -> None:

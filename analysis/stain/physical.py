@@ -96,7 +96,7 @@ class PhysicalStain:
             plane = np.nan_to_num(plane, posinf=0, neginf=0)
         if self.format.rgb:
             return kernels.unmix(plane, self.weights)
-        signals = np.empty((2, *plane.shape[1:]), np.float32)
+        signals: np.ndarray = np.empty((2, *plane.shape[1:]), np.float32)
         for signal, weights in zip(signals, self.weights, strict=True):
             if weights.any():
                 kernels.box_mean(plane[weights.argmax()], _radii_px(pixel_um)[0], signal)

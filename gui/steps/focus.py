@@ -167,7 +167,8 @@ class FocusStep(QWidget):
         def work(microscope: Microscope, control: Control) -> float:
             return autofocus(microscope, settings, control=control)
 
-        self.hub.do("Autofocusing", work, lambda _: self.hub.set_live(was_live))
+        go_on = self.hub.unless_stopped(lambda: self.hub.set_live(was_live and self.isVisible()))
+        self.hub.do("Autofocusing", work, go_on)
 
     def _refresh(self) -> None:
         if not self.isVisible():

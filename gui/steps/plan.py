@@ -77,7 +77,8 @@ class PlanStep(QWidget):
         hub.plan_edited.connect(self._list_regions)
         hub.appraised.connect(self._show_outlook)
         hub.ticked.connect(self._refresh)
-        self._show_plan(), self._show_outlook()
+        self._show_plan()
+        self._show_outlook()
 
     def _region_controls(self) -> list[Any]:
         tool = self._slide.tool_button
@@ -106,7 +107,8 @@ class PlanStep(QWidget):
             row(self._folder, button("Folder…", self._choose_folder)),
             row(self.enqueue, self._clear, self.start),
         )
-        folder.setStretchFactor(self._folder, 1), start.setStretchFactor(self.start, 1)
+        folder.setStretchFactor(self._folder, 1)
+        start.setStretchFactor(self.start, 1)
         return [self.estimate, folder, start]
 
     def _selected(self) -> dict[str, Any] | None:
@@ -139,7 +141,8 @@ class PlanStep(QWidget):
         self.sample.setText(str((data.get("sample") or {}).get("id", "")))
         self.tissue.setChecked(data.get("coverage") == "tissue")
         self._list_regions()
-        self._region.refresh(), self.options.refresh()
+        self._region.refresh()
+        self.options.refresh()
 
     def _list_regions(self) -> None:
         texts = [

@@ -54,6 +54,7 @@ class ReviewStep(QWidget):
             "Grad-CAM", self._explain, "Shows what the model looked at in the chosen tile."
         )
         self.rescan = button("Rescan here in detail…", self._ask_to_rescan)
+        self._hint = label("Click a row, or any place on the slide, for:", "muted", wrap=True)
         self.marks = MarksPanel(hub, slide)
         self._results = boxed(
             column(
@@ -61,6 +62,7 @@ class ReviewStep(QWidget):
                 *self._overlay_controls(),
                 heading("Suspicious places"),
                 self._make_list(),
+                self._hint,
                 row(self.explain, self.rescan),
                 self.marks,
             )
@@ -146,7 +148,9 @@ class ReviewStep(QWidget):
             self._choices = choices
             self.choice.clear()
             self.choice.addItems(["None", *(each.title for each in choices)])
-        self.choice.setCurrentIndex(choices.index(chosen) + 1 if chosen in choices else 0)
+        self.choice.setCurrentIndex(
+            choices.index(chosen) + 1 if chosen and chosen in choices else 0
+        )
 
     def _list_places(self, suspects: list[overlays.Suspect]) -> None:
         if suspects == self._suspects:

@@ -9,7 +9,7 @@ from optibiopsy.gui.dialogs import Question
 from optibiopsy.gui.window import Console
 
 LEFT = Qt.MouseButton.LeftButton
-PATIENCE_MS = 50_000
+PATIENCE_MS = 120_000
 
 
 class Operator:

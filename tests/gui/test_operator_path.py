@@ -34,6 +34,10 @@ def test_from_connecting_to_exporting(operator, simulated_rig, tmp_path):
     operator.drag((50, 50), (500, 280))
     operator.settle()
     assert console.plan.estimate.text().startswith("2 tiles")
+    for start, end, tiles in (((500, 280), (500, 400), 4), ((500, 400), (500, 280), 2)):
+        operator.drag(start, end)  # by a corner's handle
+        operator.settle()
+        assert hub.outlook.estimate.tiles == tiles
     console.plan.overview_size.setCurrentText("the regions")
     operator.press(console.plan.overview)
     operator.until(lambda: hub.overview)
@@ -88,6 +92,14 @@ def test_from_connecting_to_exporting(operator, simulated_rig, tmp_path):
     operator.click(300, 250, double=True)
     (mark,) = read_annotations(review.path / "annotations.geojson")
     assert (mark.label, mark.outline.area) == ("adenocarcinoma", pytest.approx(15_000, rel=0.03))
+
+    console.runs.analyse()
+    dialog = operator.dialog()
+    dialog.module.setCurrentIndex(dialog.module.findData("survey"))
+    dialog.settings.content.editors["min_tissue_share"].setText("0.25")
+    operator.press(dialog.buttons["Analyse"])
+    operator.until(lambda: hub.reviewing.choice.module == "survey")
+    assert hub.reviewing.review.results["survey"].summary["settings"]["min_tissue_share"] == 0.25
 
     console.runs.export_to(tmp_path / "slide.ome.tif")
     operator.settle()

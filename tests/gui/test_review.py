@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tifffile
 from qtpy.QtGui import QColor
 from skimage.color import deltaE_ciede2000, rgb2lab
 
@@ -12,15 +13,28 @@ from optibiopsy.analysis.learning.labels import BACKGROUND, NOT_ANALYSED, label_
 from optibiopsy.gui.window import FOCUS, REVIEW
 from optibiopsy.workflows.console import overlays
 from optibiopsy.workflows.console.review import Review
+from optibiopsy.workflows.stitching import stitch
 from support import make_run
 
 SIDE = 600
 # Machado, Oliveira and Fernandes (2009), at full severity.
 VISIONS = {
-    "protan": [[0.152286, 1.052583, -0.204868], [0.114503, 0.786281, 0.099216], [-0.003882, -0.048116, 1.051998]],
-    "deutan": [[0.367322, 0.860646, -0.227968], [0.280085, 0.672501, 0.047413], [-0.011820, 0.042940, 0.968881]],
-    "tritan": [[1.255528, -0.076749, -0.178779], [-0.078411, 0.930809, 0.147602], [0.004733, 0.691367, 0.303900]],
-}  # fmt: skip
+    "protan": [
+        [0.152286, 1.052583, -0.204868],
+        [0.114503, 0.786281, 0.099216],
+        [-0.003882, -0.048116, 1.051998],
+    ],
+    "deutan": [
+        [0.367322, 0.860646, -0.227968],
+        [0.280085, 0.672501, 0.047413],
+        [-0.011820, 0.042940, 0.968881],
+    ],
+    "tritan": [
+        [1.255528, -0.076749, -0.178779],
+        [-0.078411, 0.930809, 0.147602],
+        [0.004733, 0.691367, 0.303900],
+    ],
+}
 
 
 def chequered_run(path, stored=None, joined=True, **format):
@@ -77,6 +91,17 @@ def test_a_run_without_a_mosaic_can_be_rebuilt(operator, tmp_path):
     assert overlays.Choice("survey", "tissue_share") in operator.hub.reviewing.choices
 
 
+def test_a_run_with_no_pixel_size_opens_without_a_scale_bar(operator, tmp_path):
+    for name, level in (("a", 100), ("b", 200)):
+        tifffile.imwrite(tmp_path / f"{name}.tif", np.full((64, 64), level, np.uint8))
+    listing = tmp_path / "TileConfiguration.txt"
+    listing.write_text("dim = 2\na.tif; ; (0, 0)\nb.tif; ; (64, 0)\n", encoding="utf-8")
+    stitch(listing, tmp_path / "run")
+    opened(operator, tmp_path / "run")
+    assert operator.colour(96, 32)[0] > operator.colour(32, 32)[0] > 100
+    assert not operator.console.slide.canvas.has_scale
+
+
 def test_a_folder_that_is_no_run_is_refused(operator, tmp_path):
     operator.console.runs.open(tmp_path)
     assert "is not a run" in operator.error()
@@ -116,8 +141,8 @@ def test_a_live_map_keeps_glass_clear_and_doubt_apart(tmp_path):
     review.take({"event": "tile_analysed", "module": "map", "tile": 4, "result": result})
     overlay = overlays.overlay(review, overlays.choices(review)[0])
     ((box, cells),) = overlay.grids
-    assert box == (600, 600, 600, 600)
-    shown = [overlay.table.get(index) for index in cells.ravel().tolist()]
+    assert (*box[:2], box[2] / len(cells)) == (600, 600, 300)
+    shown = [overlay.table.get(index) for index in cells[:2, :2].ravel().tolist()]
     assert shown == [overlays.RAMP[0], overlays.RAMP[-1], None, overlay.legend["inconclusive"]]
 
 

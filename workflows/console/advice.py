@@ -14,6 +14,7 @@ _REWORDED = {
     r"(run|try): optibiopsy rebuild.*": "choose Run ▸ Rebuild results",
     r"give settings\.led_current_ma in the plan": "set LED in the Focus step",
     r"measure one with optibiopsy calibrate power": "measure one from the Calibrate menu",
+    r"because the program stalled": "because the computer stalled; close other programs",
     r", or give region\.z_um": " in the Focus step",
 }
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from ...acquire.images import Image, Window
 from ...acquire.images.image import block_mean
-from ...acquire.images.picture import display_limits
 from ...analysis.stain.inputs import spread_samples, unsuitable
-from .display import Look, colour, for_screen
+from .display import Look, auto_levels, colour, for_screen
 
 if TYPE_CHECKING:
     from ...analysis.stain.physical import PhysicalStain
@@ -109,8 +108,7 @@ class Layer:
         if self._levels is None or self._levels[0] != self.scale_version:
             version = self.scale_version
             flat = [each.reshape(*each.shape[:2], 1, -1)[..., ::7] for each in self._samples()]
-            white = display_limits(np.concatenate(flat, axis=3), self.image.format)
-            self._levels = version, np.stack([np.zeros_like(white), white], axis=1)
+            self._levels = version, auto_levels(np.concatenate(flat, axis=3), self.image.format)
         return self._levels[1]
 
     def _fitted_stain(self) -> "PhysicalStain":

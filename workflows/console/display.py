@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...acquire.images.picture import composite
+from ...acquire.images.picture import composite, display_limits
 from ...acquire.tile import PixelFormat, Pixels
 
 HISTOGRAM_BINS = 128
@@ -23,6 +23,15 @@ class Look:
     """For an image under an overlay, whose colours would otherwise mix with the channels'."""
     stained: bool = False
     """Virtual H&E, for images that can have it."""
+
+
+def auto_levels(sample: Pixels, format: PixelFormat) -> np.ndarray:
+    """(channel, black or white). Black is no light, except in DIC, whose relief is faint."""
+    white = display_limits(sample, format)
+    black = np.zeros_like(white)
+    if format.modality == "dic":
+        black = np.minimum(np.percentile(sample, 0.1, axis=(0, 2, 3)), 0.9 * white)
+    return np.stack([black, white], axis=1)
 
 
 def colour(pixels: Pixels, format: PixelFormat, levels: np.ndarray, look: Look) -> np.ndarray:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...acquire.images.image import block_mean
-from ...acquire.images.picture import display_limits
 from ...acquire.modalities import Imager, Lines
 from ...acquire.quality import full_scale
 from ...acquire.tile import TileFormat
-from .display import Look, colour, for_screen, histogram
+from .display import Look, auto_levels, colour, for_screen, histogram
 
 _SHORTEST_FRAME_S = 0.05
 _STATISTICS_PIXELS = 40_000
@@ -48,7 +47,9 @@ class LiveFeed:
         self._averaging = False
         self._fresh: deque[Lines] = deque(maxlen=2)
         self._newest: np.ndarray | None = None
-        self._canvas, self._counts, self._row = np.zeros((0, 0, 0), np.float32), np.zeros(0), 0
+        self._canvas: np.ndarray = np.zeros((0, 0, 0), np.float32)
+        self._counts: np.ndarray = np.zeros(0)
+        self._row = 0
         self._lock = threading.Lock()
         self._changed, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._serve, name="live picture", daemon=True)
@@ -133,8 +134,7 @@ class LiveFeed:
         if look.levels and len(look.levels) == len(canvas):
             levels = np.array(look.levels)
         else:
-            white = np.minimum(display_limits(sample[None], format), top)
-            levels = np.stack([np.zeros_like(white), white], axis=1)
+            levels = np.minimum(auto_levels(sample[None], format), top)
         step = max(1, max(canvas.shape[1:]) // self.longest_px)
         shown = block_mean(canvas, step) if step > 1 else canvas
         rgb = colour(shown[None], format, levels, look)

@@ -15,15 +15,16 @@ from ...acquire.images import Image
 from ...acquire.images.picture import Colour
 from ...analysis.learning.labels import BACKGROUND, INCONCLUSIVE, guess_negative, label_colours
 from .chunks import Box
-from .review import Result, Review
+from .review import LIVE_MAP, Result, Review
 
 RAMP: tuple[Colour, ...] = ((0, 60, 160), (110, 130, 170), (225, 190, 90), (255, 240, 40))
 """Blue to yellow with rising lightness, which every kind of colour vision orders alike."""
 CLEAR, UNSURE = 255, 254
 """Indices of a colour table, after 0 to 100 for the percentages."""
-_MAP, _LABEL, _SUSPICION = "_map", "label", "suspicion"
+_MAP, _LABEL, _SUSPICION = LIVE_MAP, "label", "suspicion"
 _PLACE_COLUMNS = {"tile", "x_px", "y_px", "x_um", "y_um", "sample", "simulated", "analysed"}
 _MAX_SUSPECTS = 100
+_MAX_GRID_CELLS = 2048
 
 
 class Choice(NamedTuple):
@@ -106,9 +107,8 @@ def overlay(review: Review, choice: Choice, threshold: float = 0.0) -> Overlay:
         box = *review.mosaic.image.origin_um, image.width * pixel_um, image.height * pixel_um
         out.grids.append((box, indices))
     elif choice.name == _MAP:
-        for tile, row in rows.items():
-            if row.get(_MAP):  # −1 and −2 wrap round to CLEAR and UNSURE
-                out.grids.append(_cropped(row[_MAP], review.boxes[tile], cores[tile]))
+        if maps := [(review.boxes[t], row[_MAP]) for t, row in rows.items() if _MAP in row]:
+            out.grids.append(_joined(maps))
     else:
         numbers = {
             t: row[choice.name] for t, row in rows.items() if _is_number(row.get(choice.name))
@@ -206,14 +206,19 @@ def _cores(review: Review) -> dict[int, Box]:
     }
 
 
-def _cropped(cells: list[list[int]], box: Box, core: Box) -> tuple[Box, np.ndarray]:
-    grid = np.array(cells).astype(np.uint8)
-    rows, columns = grid.shape
-    top, left = (
-        round((core[1] - box[1]) / box[3] * rows),
-        round((core[0] - box[0]) / box[2] * columns),
-    )
-    return core, np.ascontiguousarray(grid[top : rows - top, left : columns - left])
+def _joined(maps: list[tuple[Box, np.ndarray]]) -> tuple[Box, np.ndarray]:
+    """The tiles' live maps as one grid. −1 and −2 wrap round to CLEAR and UNSURE."""
+    corners, size = np.array([box[:2] for box, _ in maps]), np.array(maps[0][0][2:])
+    low, extent = corners.min(axis=0), np.ptp(corners, axis=0) + size
+    step = math.ceil((extent / size * maps[0][1].shape[::-1]).max() / _MAX_GRID_CELLS)
+    cell_um = size / maps[0][1][::step, ::step].shape[::-1]
+    grid: np.ndarray = np.full((np.rint(extent / cell_um).astype(int) + 1)[::-1], CLEAR, np.uint8)
+    places = np.rint((corners - low) / cell_um).astype(int).tolist()
+    for (x, y), (_, cells) in zip(places, maps, strict=True):
+        cells = cells[::step, ::step].view(np.uint8)[: len(grid) - y, : grid.shape[1] - x]
+        grid[y : y + cells.shape[0], x : x + cells.shape[1]] = cells
+    (x_um, y_um), (width, height) = low.tolist(), (cell_um * grid.shape[::-1]).tolist()
+    return (x_um, y_um, width, height), grid
 
 
 def _span(values: np.ndarray) -> tuple[float, float]:

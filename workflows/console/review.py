@@ -22,6 +22,8 @@ from ...analysis.interface import Row
 from .chunks import Box, Layer, with_pyramid
 
 TileState = Literal["pending", "scanning", "acquired", "flagged", "skipped", "failed"]
+LIVE_MAP = "_map"
+"""The key of a live row's grid of percentages: −1 is glass, and −2 inconclusive."""
 _MAX_LOOKS = 50
 
 
@@ -83,7 +85,11 @@ class Review:
                 # A resumed run's earlier conclusions no longer hold.
                 if event["module"] not in self.results or self.results[event["module"]].summary:
                     self.results = self.results | {event["module"]: Result()}
-                self.results[event["module"]].rows[tile] = event["result"]
+                self.results[event["module"]].rows[tile] = {
+                    name: np.array(value, np.int8) if name == LIVE_MAP else value
+                    for name, value in event["result"].items()
+                    if name != LIVE_MAP or value
+                }
             case "mosaic_updated":
                 self._joined.add(tile)
                 if self.mosaic and tile in self.boxes:

@@ -29,6 +29,7 @@ MOVING, HOMING, SCANNING, CHECKING = "Moving", "Homing", "Scanning", "Checking t
 LIVE_LIMIT_S = 120.0
 """A live view that nobody touches for this long ends, so that it cannot bleach the sample."""
 _WAITING_STEPS = 2
+_LIVE_RETRIES = 2
 _POLL_S = 0.02
 _KEPT_EVENTS = 1_000_000
 
@@ -65,10 +66,12 @@ class Session:
         self.question: Question | None = None
         """What the rig waits for the operator to do."""
         self.events: deque[Event] = deque(maxlen=_KEPT_EVENTS)
+        self.stops = 0
+        """Counts calls of `stop`, so that a caller's next step can tell that it is not wanted."""
         self.feed = LiveFeed()
         self.live_settings: Settings | None = None
         self.live_limit_s, self._touched = LIVE_LIMIT_S, 0.0
-        self._live_began = False
+        self._live_began, self._live_faults = False, 0
         self._connection = contextlib.ExitStack()
         self._worker = Worker(self._watch, self._after)
 
@@ -196,7 +199,7 @@ class Session:
 
     def stop(self) -> None:
         """Ends the live view, the job in progress and all that wait. Never blocks."""
-        self.live_settings = None
+        self.live_settings, self.stops = None, self.stops + 1
         jobs, microscope = self._worker.jobs, self.microscope
         for job in jobs:
             job.control.stop()
@@ -289,8 +292,12 @@ class Session:
         except _Interrupted:
             pass
         except Exception as error:
-            self.live_settings = None
-            self.events.append({"event": "live_ended", "error": error})
+            self._live_faults += 1
+            if isinstance(error, DeviceError) and self._live_faults <= _LIVE_RETRIES:
+                self.events.append({"event": "fault", "message": str(error), "retake": True})
+            else:
+                self.live_settings, self._live_faults = None, 0
+                self.events.append({"event": "live_ended", "error": error})
         return settings is not None
 
     def _stream(self, settings: Settings) -> None:
@@ -309,6 +316,7 @@ class Session:
         with contextlib.closing(frames):  # pyright: ignore[reportArgumentType]
             for frame in frames:
                 self.feed.add_frame(frame)
+                self._live_faults = 0
                 checkpoint()
 
 
