@@ -17,9 +17,10 @@ from .loop import Stage, fit
 from .screen import KINDS
 
 _SHRINKAGE = 0.02
-_DECLINED_SHARE = 0.003
+_DECLINED_SHARE = 0.005
 """Of ordinary validation windows, by each of the screen's two tests."""
-_DISTANCE_MARGIN = 1.15
+_DISTANCE_MARGIN = 1.1
+_ENOUGH_WINDOWS = 300
 _MAX_WINDOWS = 2000
 _BATCH = 32
 _PROBE_STEPS = 1000
@@ -56,11 +57,15 @@ def fit_screen(
         parts.append((state, _embed(classifier, given, _draw(len(given), count // 3))))
     _fit_probe(classifier, parts)
 
-    plain = classifier.embed(centre(validation[:_MAX_WINDOWS], classifier.card.window_px))
-    varied = _embed(classifier, validation, _draw(len(validation), count // 3))
-    distance, odds, _ = screen.measure(torch.cat([plain, varied]))
+    held_out = classifier.embed(
+        centre(validation[:_MAX_WINDOWS].float(), classifier.card.window_px)
+    )
+    if (missing := _ENOUGH_WINDOWS - len(held_out)) > 0:
+        varied = _embed(classifier, validation, _draw(len(validation), min(missing, count)))
+        held_out = torch.cat([held_out, varied])
+    distance, odds, flaw = screen.measure(held_out)
     screen.limits[0] = distance.quantile(1 - _DECLINED_SHARE) * _DISTANCE_MARGIN
-    screen.limits[1] = odds.quantile(_DECLINED_SHARE).clamp(-4, -1)
+    screen.limits[1] = odds.where(flaw != State.GLASS, 0).quantile(_DECLINED_SHARE).clamp(-3, -1)
 
 
 def _draw(available: int, count: int) -> Tensor:
@@ -125,6 +130,13 @@ def _flaws(classifier: Classifier) -> dict[State, Callable[[Tensor], Tensor]]:
         shades = torch.rand_like(batch) * uniform(0.3, 1, len(batch), 1, 1, 1)
         return shades * (1 if card.stained else 3 * batch.mean())
 
+    def other_stain(batch: Tensor) -> Tensor:
+        """Hues turned by 70° to 290° about grey; a quarter of the batch is static instead."""
+        turn, grey = uniform(1.2, 5.1, len(batch), 1, 1, 1), batch.mean(dim=1, keepdim=True)
+        across = (batch.roll(1, dims=1) - batch.roll(-1, dims=1)) / math.sqrt(3)
+        turned = (grey + (batch - grey) * turn.cos() + across * turn.sin()).clamp(0, 1)
+        return torch.cat([static(batch[: len(batch) // 4]), turned[len(batch) // 4 :]])
+
     def glass(batch: Tensor) -> Tensor:
         lamp = uniform(0.7, 1.05, len(batch), 1, 1, 1) * factors(1.04, *batch.shape[:2], 1, 1)
         return noisy(lamp.expand_as(batch)).clamp(max=1)
@@ -134,4 +146,8 @@ def _flaws(classifier: Classifier) -> dict[State, Callable[[Tensor], Tensor]]:
         return (batch / median * uniform(1.15, 2, len(batch), 1, 1, 1)).clamp(max=1)
 
     flaws = {State.BLURRED: blur, State.UNFAMILIAR: static}
-    return flaws | ({State.GLASS: glass, State.SATURATED: overexpose} if card.stained else {})
+    return flaws | (
+        {State.GLASS: glass, State.SATURATED: overexpose, State.UNFAMILIAR: other_stain}
+        if card.stained
+        else {}
+    )

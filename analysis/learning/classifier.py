@@ -27,6 +27,7 @@ _MASK_PX = 4
 _MIN_TISSUE_SHARE = 0.03
 _MAX_SATURATED_SHARE = 0.15
 _SURE_OF_TISSUE = 0.5
+_MIN_CHROMA, _DARK = 0.03, 0.7
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,9 @@ def _flaws(view: View, cut: Cut, side: int, stride: int, core: int) -> np.ndarra
     """The (tissue or saturated, y, x) shares of the central `core` pixels of each window."""
     format, top = view.image.format, full_scale(view.image.format)
     tissue = tissue_mask(cut.raw[None], format)
+    if format.rgb and is_transmitted(format):  # under a dim lamp, glass is grey
+        colours = block_mean(cut.raw, _MASK_PX) / (top or 1.0)
+        tissue &= (np.ptp(colours, axis=0) > _MIN_CHROMA) | (colours.min(axis=0) < _DARK)
     clipped = np.zeros(tissue.shape, np.float32)
     if top and not is_transmitted(format) and cut.raw.max() >= 0.98 * top:
         clipped = block_mean((cut.raw >= 0.98 * top).any(axis=0), _MASK_PX)

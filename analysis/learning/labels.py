@@ -7,8 +7,8 @@ from ...acquire.images.picture import Colour
 
 BACKGROUND, INCONCLUSIVE, NOT_ANALYSED = "background", "inconclusive", "not analysed"
 _NEGATIVE_NAMES = ("healthy", "normal", "negative", "benign")
-_GREEN: Colour = (0, 158, 115)
-_PALETTE: list[Colour] = [(235, 50, 120), (240, 190, 30), (60, 140, 240), (213, 94, 0)]
+_NEGATIVE: Colour = (0, 114, 178)
+_PALETTE: list[Colour] = [(213, 94, 0), (240, 228, 66), (150, 225, 255), (120, 40, 90)]
 
 
 class State(enum.IntEnum):
@@ -41,16 +41,16 @@ def guess_negative(classes: Sequence[str]) -> str | None:
 
 
 def label_colours(classes: Sequence[str], negative: str | None = None) -> dict[str, Colour]:
-    """Only the negative class is green."""
+    """They stay apart for colour-blind readers. The negative class is blue."""
     negative = negative or guess_negative(classes)
     others = sorted(name for name in classes if name != negative)
-    colours = {negative: _GREEN} if negative else {}
+    colours = {negative: _NEGATIVE} if negative else {}
     for number, name in enumerate(others):
         turn, place = divmod(number, len(_PALETTE))
         red, green, blue = (round(value / (1 + 0.7 * turn)) for value in _PALETTE[place])
         colours[name] = red, green, blue
     return colours | {
         BACKGROUND: (70, 70, 70),
-        INCONCLUSIVE: (150, 120, 255),
+        INCONCLUSIVE: (204, 160, 190),
         NOT_ANALYSED: (255, 255, 255),
     }

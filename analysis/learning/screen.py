@@ -7,6 +7,8 @@ from .labels import State
 
 KINDS = (State.JUDGED, State.GLASS, State.BLURRED, State.SATURATED, State.UNFAMILIAR)
 _HIDDEN = 96
+_GLASS_ODDS = -4.0
+"""Strict, because fat and lumen are nearly glass."""
 
 
 class Screen(nn.Module):
@@ -47,4 +49,5 @@ class Screen(nn.Module):
         """A State for each of (window, feature) embeddings."""
         distance, odds, flaw = self.measure(embeddings)
         strange = torch.where(distance <= self.limits[0], State.JUDGED, State.UNFAMILIAR)
-        return torch.where(odds < self.limits[1], flaw, strange).to(torch.uint8)
+        limit = torch.where(flaw == State.GLASS, _GLASS_ODDS, self.limits[1])
+        return torch.where(odds < limit, flaw, strange).to(torch.uint8)

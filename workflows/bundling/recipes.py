@@ -62,7 +62,7 @@ def _lymph_node_duv_sim(data: Path) -> Recipe:
         *deep_uv.from_stained(_lymph_node(data).examples, _PCAM_UM, random),
     ]
     options = TrainingOptions(
-        epochs=8,
+        epochs=6,
         validation_share=0.15,
         model_pixel_um=deep_uv.MODEL_PIXEL_UM,
         lesion_um=30,
