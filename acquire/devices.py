@@ -193,6 +193,10 @@ class Camera(Device, Protocol):
 
     def read(self) -> np.ndarray: ...
 
+    def arm_sequence(self) -> None:
+        """Allocates its buffer, so that `start_sequence` is immediate."""
+        ...
+
     def start_sequence(self) -> None: ...
 
     def next_frame(self, timeout_s: float, newest: bool) -> tuple[np.ndarray, int] | None:

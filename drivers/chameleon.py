@@ -24,6 +24,7 @@ class Chameleon:
         try:
             self._ask("E=0", "")
             self._ask("SFIXED=0", "")  # the 1040 nm beam is never used
+            self.set_shutter(False)
         except DeviceError:
             self._link.close()
             raise

@@ -37,6 +37,12 @@ def doctor(source: RigSource) -> Iterator[Check]:
             yield from _check_whole(Microscope(rig, connection.devices()))
 
 
+def check_connected(microscope: Microscope) -> Iterator[Check]:
+    """What `doctor` does, on a rig that is already open. Leaves it in the safe state."""
+    yield from (_check(name, each.identify) for name, each in microscope.devices.named().items())
+    yield from _check_whole(microscope)
+
+
 def _check_whole(microscope: Microscope) -> Iterator[Check]:
     def safe_state() -> str:
         microscope.make_safe()

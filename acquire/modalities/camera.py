@@ -185,6 +185,7 @@ class CameraImager(Imager):
         exposure_s = self._get_ready(self._shots[shots // 2], checkpoint)
         frame_s = exposure_s + self._spec.readout_ms / 1000
         shape = self.format.shape[1:]
+        camera.arm_sequence()
         with contextlib.ExitStack() as after_the_light, self._lit(0.0) as lease:
             after_the_light.callback(camera.stop_sequence)
             camera.start_sequence()

@@ -146,7 +146,7 @@ class CoreCamera(CoreDevice):
             target[:] = image
         return image.shape
 
-    def start_sequence(self) -> None:
+    def arm_sequence(self) -> None:
         core, self._failure = self.core, ""
         frame_mb = core.getImageBufferSize() / (1 << 20)
         frames = min(_MAX_BUFFERED_FRAMES, max(2, int(self._spec.buffer_mb / frame_mb)))
@@ -155,8 +155,11 @@ class CoreCamera(CoreDevice):
         core.setCircularBufferMemoryFootprint(
             frames * frame_mb if python else int(frames * frame_mb) + 1
         )
-        core.clearCircularBuffer()
-        core.startSequenceAcquisition(2**31 - 1, 0, True)
+        core.initializeCircularBuffer()
+
+    def start_sequence(self) -> None:
+        self.core.clearCircularBuffer()
+        self.core.startSequenceAcquisition(2**31 - 1, 0, True)
 
     def next_frame(self, timeout_s: float, newest: bool) -> tuple[tuple[int, ...], int] | None:
         core, deadline = self.core, time.monotonic() + timeout_s

@@ -153,6 +153,9 @@ class _Camera(_Proxy):
             raise DeviceError(f"the camera gave a frame of the wrong size, {shape[1]} × {shape[0]}")
         return np.ndarray(shape, self.sensor.dtype, self._shared)
 
+    def arm_sequence(self) -> None:
+        self._call("arm_sequence", timeout_s=SLOW_S)
+
     def start_sequence(self) -> None:
         self._helper.result(self._begin("start_sequence"), 15.0)
 

@@ -17,6 +17,7 @@ class NiDimmer:
                 self._task = board.task("current")
                 terminal = board.terminal(self._output)
                 self._task.ao_channels.add_ao_voltage_chan(terminal, min_val=0, max_val=10)
+                self._task.write(0.0)
         except DeviceError:
             self.close()
             raise

@@ -20,6 +20,7 @@ class NiPmts:
                         self._gains[pmt.name] = task = board.task(f"gain{number}")
                         terminal = board.terminal(pmt.gain.output)
                         task.ao_channels.add_ao_voltage_chan(terminal, min_val=0, max_val=5)
+                        task.write(0.0)  # even if the rest of the rig then fails to connect
                     if pmt.trip_line:
                         self._trips[pmt.name] = task = board.task(f"trip{number}")
                         task.di_channels.add_di_chan(board.terminal(pmt.trip_line))

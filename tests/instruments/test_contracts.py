@@ -11,7 +11,7 @@ from optibiopsy.acquire.devices import CameraSetup, Operator
 from optibiopsy.acquire.errors import DeviceError, InputError
 from optibiopsy.acquire.rig import Camera, Focus, Laser, Rig, Shutter, Stage, Waveplate
 from optibiopsy.drivers.by_hand import ManualStage
-from optibiopsy.drivers.connect import connect
+from optibiopsy.drivers.connect import Connection, connect
 from optibiopsy.drivers.registry import open_driver
 from optibiopsy.simulators.bench import Bench
 from optibiopsy.simulators.mechanics import Drive, Motion
@@ -263,11 +263,13 @@ def test_camera(microscopes, rig):
         camera.configure(CameraSetup(7.0, 1000.0, 1, roi))
     camera.configure(CameraSetup(20.0, 1.0, 1, roi))
     if rig.startswith("demo"):  # a fast simulation would fill any buffer at once
+        camera.arm_sequence()
         camera.start_sequence()
         assert [camera.next_frame(60, newest=False)[1] for _ in range(3)] == [0, 0, 0]
         wait_for(lambda: time.sleep(0.1) or camera.next_frame(60, newest=True)[1] > 0)
         camera.stop_sequence()
     else:
+        camera.arm_sequence()
         camera.start_sequence()
         assert camera.next_frame(60, newest=True)[0].shape == first.shape
         camera.stop_sequence()
@@ -295,6 +297,7 @@ def test_native_colour_comes_in_rgb_order(tmp_path):
         camera.configure(CameraSetup(5.0, None, 1, (0, 0, 512, 512)))
         assert (expected[..., 0] != expected[..., 2]).any()
         assert (snap(camera) == expected).all()
+        camera.arm_sequence()
         camera.start_sequence()
         with pytest.raises(DeviceError, match="overflowed"):
             wait_for(lambda: time.sleep(0.3) or not camera.next_frame(60, newest=False))
@@ -336,3 +339,13 @@ def test_the_apt_simulator_agrees_with_an_independent_client():
         assert status.channel_enabled
         assert ask(apt.mot_req_poscounter(**channel)).position == 86000
         assert ask(apt.mot_move_stop(**channel, stop_mode=2)).msg == "mot_move_stopped"
+
+
+def test_gains_left_by_a_crash_come_down_even_if_the_rig_cannot_connect(simulated_rig):
+    world = simulated_rig(specimen="glass")
+    with Connection(world.rig) as connection:  # unlike `connect`, it leaves things as they are
+        connection.opened["pmts"].set_gain("TPF", 0.6)
+    broken = world.rig.replace(stage=world.rig.stage.replace(port=None))
+    with pytest.raises(InputError, match="needs a port"), connect(broken):
+        pass
+    assert [event["volts"] for event in world.events("pmt_gain")] == [0.6, 0]
