@@ -1,5 +1,7 @@
 """The operator's path, by mouse and keyboard, against the simulator."""
 
+import time
+
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
@@ -10,8 +12,9 @@ from optibiopsy.acquire.images import open_image
 from optibiopsy.acquire.plan import Plan
 from optibiopsy.acquire.rig import Rig
 from optibiopsy.acquire.store import Run
+from optibiopsy.gui.app import start_demo
 from optibiopsy.gui.window import FOCUS, PLAN, REVIEW
-from support import read_csv
+from support import read_csv, small_plan
 
 SMALL = {"field_um": 128, "pixels": 128, "dwell_us": 4}
 
@@ -277,6 +280,18 @@ def test_plan_options_a_queue_and_a_calibration(operator, simulated_rig, tmp_pat
     operator.settle()
     assert "Close" in operator.dialog().buttons
     assert Rig.load(simulated.path).objective(None).scan_lag_us
+
+
+def test_stop_while_connecting_cancels_the_demos_scan(operator, simulated_rig, tmp_path):
+    simulated = simulated_rig()
+    start_demo(operator.console, small_plan(), str(simulated.path), tmp_path / "run", None)
+    while operator.session.activity:  # connected, but the window has not heard of it yet
+        time.sleep(0.01)
+    operator.console.bar.stop.click()
+    operator.settle()
+    assert operator.hub.rig
+    assert not simulated.events("light")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_rig_that_cannot_connect_says_why(operator, tmp_path):

@@ -14,7 +14,7 @@ from ...acquire.tile import TileFormat, turn
 from ...analysis.interface import Progress
 from ..looking import take_overview
 from ..preflight import Estimate, appraise
-from ..servicing import Check, _check, _check_whole, load_slide
+from ..servicing import Check, check_connected, load_slide
 from .chunks import Box, Layer, with_pyramid
 from .draft import Draft
 from .knobs import Knob, knobs
@@ -42,8 +42,7 @@ class Outlook:
 
 
 def inspect(microscope: Microscope, control: Control) -> RigState:
-    checks = [_check(name, each.identify) for name, each in microscope.devices.named().items()]
-    return RigState([*checks, *_check_whole(microscope)], microscope.rig.modalities())
+    return RigState(list(check_connected(microscope)), microscope.rig.modalities())
 
 
 def appraising(draft: Draft, folder: Path) -> Callable[[Microscope, Control], Outlook]:
