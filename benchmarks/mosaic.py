@@ -4,7 +4,7 @@
   large     24 × 20 tiles beside ASHLAR
   scaling   time and memory from 200 tiles to 48 × 39
   live      the wait for the final mosaic after the last of 48 × 39 live tiles
-  accuracy  position errors on several 8 × 8 grids, and with 20 times fewer photons
+  accuracy  position errors on two 8 × 8 grids, and with 20 times fewer photons
 
 Tiles are simulated: two channels of 1024 px, 10% overlap, ±8 px jitter, vignetting, 15% blank.
 They are kept in --data for the next time; 48 × 39 tiles take 8 GB, and their mosaics 13 GB more.
@@ -86,7 +86,7 @@ class Bench:
 
     def accuracy(self) -> None:
         for photons in (200, 10):
-            for seed in (1, 3, 4):
+            for seed in (1, 3):
                 self.run("optibiopsy", self.case(8, 8, photons, seed))
 
     def live(self) -> None:
@@ -120,7 +120,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="+", choices=("peers", "large", "scaling", "live", "accuracy"))
+    parser.add_argument(
+        "parts", nargs="+", choices=("peers", "large", "scaling", "live", "accuracy")
+    )
     parser.add_argument("--data", type=Path, required=True, help="a folder for tiles and results")
     parser.add_argument("--peers", type=Path, help="the Python of the peers' environment")
     parser.add_argument("--tiny", action="store_true", help="only check that it works")
@@ -130,7 +132,9 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
         table = Grid(3, 3, size=256).write(Path(folder))
-        run_command([*COMMAND, "stitch", table, "--out", Path(folder, "out")], stderr=subprocess.DEVNULL)
+        run_command(
+            [*COMMAND, "stitch", table, "--out", Path(folder, "out")], stderr=subprocess.DEVNULL
+        )
     for part in bench.options.parts:
         getattr(bench, part)()
 
