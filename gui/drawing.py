@@ -134,7 +134,8 @@ class RegionHandles(QObject):
             return pg.PlotCurveItem([*xs, xs[0]], [*ys, ys[0]], **style)
         style |= {"hoverPen": pen("white", 2), "handlePen": pen("white"), "rotatable": False}
         if len(corners) == 4 and len(set(xs)) == len(set(ys)) == 2:
-            roi = pg.ROI((min(xs), min(ys)), (max(xs) - min(xs), max(ys) - min(ys)), **style)
+            size = pg.Point(max(xs) - min(xs), max(ys) - min(ys))
+            roi = pg.ROI((min(xs), min(ys)), size, **style)
             for x, y in ((0, 0), (1, 0), (1, 1), (0, 1)):
                 roi.addScaleHandle((x, y), (1 - x, 1 - y))
         else:

@@ -1,5 +1,5 @@
 """What qtpy offers under every binding, but does not declare to type checkers."""
 
-from qtpy.QtCore import Signal  # pyright: ignore[reportPrivateImportUsage]
+from qtpy import QtCore
 
-__all__ = ["Signal"]
+Signal = QtCore.Signal  # pyright: ignore[reportPrivateImportUsage]
