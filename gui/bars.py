@@ -1,6 +1,6 @@
 """What is always in sight: the light, the progress, the stop button, and the latest message."""
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QWidget
 
 from ..workflows.console.advice import duration
@@ -8,6 +8,7 @@ from ..workflows.console.session import CHECKING
 from .hub import Hub
 from .widgets import button, column, label, row, set_role
 
+_NOTICE_MS = 30_000
 _ERRANDS = {
     "analyze": "Analysing",
     "explain": "Computing Grad-CAM",
@@ -102,7 +103,7 @@ class StatusBar(QWidget):
 
 
 class Banner(QFrame):
-    """An error stays until it is dismissed or another error comes; a notice gives way to both."""
+    """An error stays until it is dismissed or another error comes; a notice goes by itself."""
 
     def __init__(self, hub: Hub) -> None:
         super().__init__()
@@ -114,6 +115,9 @@ class Banner(QFrame):
         self.setLayout(layout)
         self.hide()
         hub.said.connect(self.say)
+        self._expiry = QTimer(self)
+        self._expiry.setSingleShot(True)
+        self._expiry.timeout.connect(lambda: self.say("", False))
 
     def say(self, text: str, error: bool) -> None:
         if error or not text or not self.is_error:
@@ -121,3 +125,4 @@ class Banner(QFrame):
             self.text.setText(text)
             set_role(self, "error" if error else "notice")
             self.setVisible(bool(text))
+            self._expiry.stop() if error or not text else self._expiry.start(_NOTICE_MS)

@@ -182,6 +182,7 @@ class Slot(QWidget):
             self.content.deleteLater()
         self.content = widget
         self._layout.addWidget(widget)
+        widget.show()  # Qt would wait for the next turn of its loop
 
 
 class Fold(QWidget):
