@@ -165,6 +165,8 @@ class CameraImager(Imager):
                     self._camera.start_exposure()
                     self._await(self._camera.exposed, exposure_s, lease, checkpoint)
                     ended = time.time()
+                if (plane + 1, shot + 1) == clipped.shape:
+                    self.reading_out.emit()
                 clipped[plane, shot] = self._take(self._camera.read(), out)
             self.lines.emit(Lines(pixels[plane], 0, self.format.height))
         return Exposure(pixels, ended, float(clipped.mean(axis=0).max()))

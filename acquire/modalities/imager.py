@@ -42,6 +42,8 @@ class Imager(ABC):
     """Constructing one checks its settings against the rig, and lights nothing."""
 
     lines = Signal(Lines)
+    reading_out = Signal()
+    """A tile's last exposure has ended, so the stage may go, but its pixels are still to come."""
 
     format: TileFormat
     seconds: float

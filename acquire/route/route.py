@@ -7,6 +7,7 @@ same ones and takes only what is missing.
 import queue
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,9 @@ class Route:
         missing = [self._sites[n] for n in tiles if n not in self._tiler.records]
         if missing:
             self._focus.begin([self._sites[n] for n in np.flatnonzero(self._wanted)])
-        for site in missing:
+        for site, then in zip_longest(missing, missing[1:]):
             self._looker.serve_operator(self._requests)
-            self._tiler.take(site)
+            self._tiler.take(site, then)
         self._tiler.settle()
 
     def _cover_tissue(self, shares: np.ndarray) -> None:

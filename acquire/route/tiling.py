@@ -55,10 +55,11 @@ class Tiler:
         for side, (rows, columns) in enumerate(SIDES):
             yield side, self._by_cell.get((site.region, site.row + rows, site.column + columns))
 
-    def take(self, site: Site) -> None:
+    def take(self, site: Site, then: Site | None = None) -> None:
         self._retake_flawed()
         visit = self._visit(site, self._focus.z_for(site))
-        self._writer.put(visit.name, partial(self._store_first, self._runner.take(visit)))
+        tile = self._runner.take(visit, then and self._visit(then, visit.z_um))
+        self._writer.put(visit.name, partial(self._store_first, tile))
 
     def settle(self) -> None:
         """Returns once every tile taken is stored, and every retake is made."""

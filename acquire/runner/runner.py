@@ -1,13 +1,16 @@
 """Move, focus, expose; and again after a passing fault."""
 
+import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
 from ..errors import DeviceError, Fault, InterlockError
 from ..modalities import Imager
+from ..rig.instruments import MANUAL
 from ..store.run import SCAN
 from ..tile import Tile, TileRecord
 from .control import Control
@@ -59,11 +62,13 @@ class Runner:
         self._prepared: Imager | None = None
         self.before_first: Callable[[], None] | None = None
         """Runs once, if and when the first exposure is asked for."""
+        self._move_failure: BaseException | None = None
         self._last_axis_um: tuple[float, float] | None = None
         self.seconds: dict[str, float] = defaultdict(float)
         """The instrument time that each purpose has taken, by the rig's own figures."""
 
-    def take(self, visit: Visit) -> Tile:
+    def take(self, visit: Visit, then: Visit | None = None) -> Tile:
+        """`then` is the likely next visit, for the stage to set off for during a readout."""
         first, self.before_first = self.before_first, None
         if first:
             first()
@@ -71,7 +76,7 @@ class Runner:
         attempt = 1
         while True:
             try:
-                return self._attempt(visit, attempt)
+                return self._attempt(visit, attempt, then)
             except (DeviceError, InterlockError) as error:
                 self._prepared = None
                 again = isinstance(error, DeviceError) and attempt <= self._retakes
@@ -90,13 +95,16 @@ class Runner:
             self.control.wait_while_paused()
             self._emit({"event": "resumed"})
 
-    def _attempt(self, visit: Visit, attempt: int) -> Tile:
+    def _attempt(self, visit: Visit, attempt: int, then: Visit | None) -> Tile:
         imager, microscope, tile = visit.imager, visit.imager.microscope, visit.mosaic_tile
         self.control.checkpoint()
         if excess := self.dose.refusal(tile, imager.tile_dose_mj):
             raise InterlockError(f"not exposed, because {excess}")
         if tile is not None:
             self._emit({"event": "tile_started", "tile": tile})
+        failure, self._move_failure = self._move_failure, None
+        if failure:
+            raise failure
         if self._prepared is not imager:
             imager.prepare()
             self._prepared = imager
@@ -105,7 +113,8 @@ class Runner:
         self._count_time(visit)
         given_mj = imager.dose_mj
         try:
-            exposure = imager.expose(visit.z_um, self.control.checkpoint)
+            with self._head_start(imager, then):
+                exposure = imager.expose(visit.z_um, self.control.checkpoint)
         finally:
             if (dose_mj := imager.dose_mj - given_mj) > 0:
                 self.dose.add(tile, dose_mj)
@@ -123,6 +132,24 @@ class Runner:
             attempts=attempt,
         )
         return Tile(record, imager.format, exposure.pixels)
+
+    @contextlib.contextmanager
+    def _head_start(self, imager: Imager, then: Visit | None) -> Iterator[None]:
+        """The move is over when the block ends. If it failed, that is the next attempt's fault."""
+        microscope, moves = imager.microscope, []
+        with ThreadPoolExecutor(1) as pool:
+
+            def set_off() -> None:
+                by_hand = microscope.rig.stage.driver == MANUAL
+                if then and not by_hand and self.control.state == "running":
+                    moves.append(pool.submit(microscope.move_to, *then.axis_um))
+
+            imager.reading_out.connect(set_off)
+            try:
+                yield
+            finally:
+                imager.reading_out.disconnect(set_off)
+        self._move_failure = moves[0].exception() if moves else None
 
     def _count_time(self, visit: Visit) -> None:
         rig = visit.imager.microscope.rig
