@@ -58,6 +58,8 @@ def main() -> None:
         best_seconds(lambda: textbook(still)),
     )
     print(f"stack to all maps: {ours:.3f} s; textbook: {peer:.3f} s ({peer / ours:.1f} times)")
+    steady = Retriever(PhaseSettings(dz_um=1, max_drift_um=0), format)
+    print(f"without the search for drift: {best_seconds(lambda: steady.retrieve(still)):.3f} s")
     print(f"with drift to undo: {best_seconds(lambda: retriever.retrieve(moved)):.3f} s")
     with tempfile.TemporaryDirectory() as folder:
         tifffile.imwrite(source := Path(folder, "stack.tif"), still[:, 0], photometric="minisblack")
