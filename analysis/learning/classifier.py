@@ -108,10 +108,10 @@ class Classifier(nn.Module):
         return self.embed(torch.cat(views)).unflatten(0, (len(views), -1))
 
     @torch.no_grad()
-    def judge(self, embeddings: Tensor) -> Cells:
+    def judge(self, embeddings: Tensor, lone: bool = False) -> Cells:
         """Takes (y, x, feature) embeddings."""
         logits = self.network.head(embeddings) / self.card.temperature
-        states = self.screen(embeddings.flatten(0, 1)).view(embeddings.shape[:2])
+        states = self.screen(embeddings.flatten(0, 1), lone).view(embeddings.shape[:2])
         return Cells(logits.softmax(dim=2).permute(2, 0, 1).cpu().numpy(), states.cpu().numpy())
 
     def read_patch(self, view: View) -> tuple[Cells, np.ndarray]:
@@ -120,7 +120,7 @@ class Classifier(nn.Module):
         views = self.embed_views(view.input(cut)[None])
         cells = self.judge(views.mean(dim=0, keepdim=True))
         # The screen's limits are for single views, which scatter more than their mean does.
-        cells.states[:] = np.bincount(self.judge(views).states.ravel()).argmax()
+        cells.states[:] = np.bincount(self.judge(views, lone=True).states.ravel()).argmax()
         self._overrule(cells, _flaws(view, cut, side, side, side))
         return cells, views.mean(dim=(0, 1)).cpu().numpy()
 

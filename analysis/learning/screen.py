@@ -45,9 +45,14 @@ class Screen(nn.Module):
         odds = logits[:, 0] - logits[:, 1:].logsumexp(dim=1)
         return torch.cdist(white, self.centres).amin(dim=1), odds, logits[:, 1:].argmax(dim=1) + 1
 
-    def forward(self, embeddings: Tensor) -> Tensor:
-        """A State for each of (window, feature) embeddings."""
+    def forward(self, embeddings: Tensor, lone: bool) -> Tensor:
+        """A State for each of (window, feature) embeddings.
+
+        Among many windows a few false alarms cost nothing, so there blur is called at even odds.
+        """
         distance, odds, flaw = self.measure(embeddings)
         strange = torch.where(distance <= self.limits[0], State.JUDGED, State.UNFAMILIAR)
         limit = torch.where(flaw == State.GLASS, _GLASS_ODDS, self.limits[1])
+        if not lone:
+            limit = torch.where(flaw == State.BLURRED, 0.0, limit)
         return torch.where(odds < limit, flaw, strange).to(torch.uint8)
