@@ -1,0 +1,92 @@
+"""From labels to a model that works, as users go about it."""
+
+import numpy as np
+import PIL.Image
+import pytest
+import shapely
+
+from optibiopsy.acquire.errors import InputError
+from optibiopsy.acquire.geojson import Annotation, write_annotations
+from optibiopsy.analysis.learning.classifier import Classifier
+from optibiopsy.analysis.learning.options import TrainingOptions
+from optibiopsy.analysis.learning.training import train_classifier
+from optibiopsy.analysis.learning.weights import stored_form
+from optibiopsy.workflows import scan
+from optibiopsy.workflows.classifying import classify
+from optibiopsy.workflows.labelled import open_dataset
+from optibiopsy.workflows.training import train
+from support import optibiopsy, read_csv, read_json, small_plan
+
+
+def test_scan_annotate_train_and_scan_with_live_labels(simulated_rig, tmp_path):
+    settings = {"field_um": 256, "pixels": 192, "dwell_us": 3}
+    rigs = {
+        label: simulated_rig(specimen=name).rig
+        for label, name in (("healthy", "colon-healthy"), ("cancer", "colon-carcinoma"))
+    }
+    for label, rig in rigs.items():
+        scan(small_plan(1, 2, settings=settings), rig, tmp_path / label)
+        outline = Annotation(shapely.box(40, 40, 344, 152), label)
+        write_annotations(tmp_path / label / "annotations.geojson", [outline])
+
+    model = tmp_path / "model"
+    optibiopsy("train", *(tmp_path / label for label in rigs), "--out", model, "--epochs", 8)
+    card = read_json(model / "card.json")
+    assert (card["classes"], card["negative"]) == (["cancer", "healthy"], "healthy")
+    assert (card["modality"], card["simulated"]) == ("multiphoton", True)
+    assert card["pixel_um"] == pytest.approx(150 / 160)
+    report = (model / "report.html").read_text(encoding="utf-8")
+    for part in ("SIMULATED", "Confusion matrix", "ROC", "t-SNE", "split by part of a region"):
+        assert part in report
+
+    analyses = [{"module": "classify", "model": str(model)}]
+    elsewhere = small_plan(1, 2, {"x_um": 3000, "y_um": 2000}, settings, analyses=analyses)
+    scan(elsewhere, rigs["cancer"], tmp_path / "live")
+    rows = read_csv(tmp_path / "live" / "analysis" / "classify" / "tiles.csv")
+    assert [row["label"] for row in rows] == ["cancer"] * 2
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Red and blue noise, in classes whose names need care in a page and in a plot."""
+    random = np.random.default_rng(0)
+    for channel, label in enumerate(("a&b $^$", "normal")):
+        (tmp_path / "images" / label).mkdir(parents=True)
+        for number in range(6):
+            pixels = random.integers(60, 120, (64, 64, 3), np.uint8)
+            pixels[..., 2 * channel] += 100
+            PIL.Image.fromarray(pixels).save(tmp_path / "images" / label / f"{number}.png")
+    return tmp_path / "images"
+
+
+def test_a_seed_fixes_the_weights(folders):
+    def weights(seed):
+        options = TrainingOptions(epochs=1, seed=seed, pretrained=False)
+        with open_dataset(folders, None, None, 1) as dataset:
+            trained = train_classifier("model", dataset.divided(0.2, seed), options)
+        return stored_form(trained)["network.head.weight"].tolist()
+
+    assert weights(1) == weights(1) != weights(2)
+
+
+def test_the_papers_architecture_takes_the_same_path(folders, tmp_path):
+    pytest.importorskip("timm")
+    options = TrainingOptions(arch="inception_v3", epochs=1, pretrained=False)
+    card = train(folders, tmp_path / "model", options)
+    assert (card.normalisation, card.pixel_um, card.simulated) == ("window_max", None, False)
+    assert Classifier.load(tmp_path / "model").card.weights_sha256 == card.weights_sha256
+    assert "a&amp;b $^$" in (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
+    (row,) = classify([folders / "normal" / "0.png"], tmp_path / "model", tmp_path / "out")
+    assert row["p_normal"] + row["p_a&b $^$"] == pytest.approx(1)
+
+
+def test_bad_input_leaves_nothing_behind(folders, tmp_path):
+    for options, message in (({"arch": "fats"}, "did you mean 'fast'"), ({"negative": "x"}, "'x'")):
+        with pytest.raises(InputError, match=message):
+            train(folders, tmp_path / "model", TrainingOptions(**options))
+    (folders / "normal" / "3.png").write_bytes(b"not a picture")
+    with pytest.raises(InputError, match=r"3\.png"):
+        train(folders, tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+    with pytest.raises(InputError, match="already exists"):
+        train(folders, folders)
