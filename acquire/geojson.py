@@ -43,17 +43,18 @@ def read_annotations(path: Path | str) -> list[Annotation]:
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
     properties = feature.get("properties") or {}
-    kind = properties.get("classification") or {}
+    kind: Any = properties.get("classification") or {}
     kind = {"name": kind} if isinstance(kind, str) else kind
     label = kind.get("name") or ": ".join(kind.get("names", ()))
     measurements = properties.get("measurements") or {}
     if isinstance(measurements, list):  # before QuPath 0.4
         measurements = {each["name"]: each["value"] for each in measurements}
+    colour: Any = tuple(kind["color"][:3]) if "color" in kind else None
     return Annotation(
         _area_of(shape(feature)),
         label.strip() or None,
         properties.get("name"),
-        tuple(kind["color"][:3]) if "color" in kind else None,
+        colour,
         {name: float(value) for name, value in measurements.items() if value is not None},
     )
 

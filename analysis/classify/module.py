@@ -20,7 +20,7 @@ class Classify(Analysis[ModelSettings]):
 
     def __init__(self, settings: ModelSettings, format: PixelFormat) -> None:
         super().__init__(settings, format)
-        self._classifier = settings.load(format)
+        self._classifier = settings.open_model(format)
 
     def read_tile(self, tile: Tile) -> Row:
         return unless_clipped(read_image(self._classifier, tile_image(tile)), tile).row()

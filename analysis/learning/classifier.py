@@ -162,7 +162,7 @@ def _flaws(view: View, cut: Cut, side: int, stride: int, core: int) -> np.ndarra
         tissue &= (np.ptp(colours, axis=0) > _MIN_CHROMA) | (colours.min(axis=0) < _DARK)
     clipped = np.zeros(tissue.shape, np.float32)
     if top and not is_transmitted(format) and cut.raw.max() >= 0.98 * top:
-        clipped = block_mean((cut.raw >= 0.98 * top).any(axis=0), _MASK_PX)
+        clipped = block_mean(cut.raw.max(axis=0) >= 0.98 * top, _MASK_PX)
     shares = np.stack([tissue, clipped], dtype=np.float32)
     for axis, nearest in ((1, cut.rows), (2, cut.columns)):
         shares = shares.take(nearest[::_MASK_PX] // _MASK_PX, axis)

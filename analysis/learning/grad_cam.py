@@ -46,7 +46,7 @@ def explain(classifier: Classifier, image: Image, label: str | None = None) -> E
     cover = _dense if classifier.shares_features else _tiled
     cells = cover(classifier, view, card.classes.index(label)).relu().cpu().numpy()
     zoom = image.height / cells.shape[0], image.width / cells.shape[1]
-    heat = ndimage.zoom(cells, zoom, order=1, mode="nearest", grid_mode=True)
+    heat = np.asarray(ndimage.zoom(cells, zoom, order=1, mode="nearest", grid_mode=True))
     return Explanation(label, heat / max(float(heat.max()), 1e-12))
 
 

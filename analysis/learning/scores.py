@@ -115,7 +115,7 @@ def evaluate_examples(
     return Evaluation(card, examples, readings, simulated)
 
 
-def _plain(value: float) -> float | None:
+def _plain(value: float | np.floating) -> float | None:
     return round(float(value), 4) if np.isfinite(value) else None
 
 

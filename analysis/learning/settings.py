@@ -22,7 +22,7 @@ class ModelSettings(Spec):
     precision: Literal["auto", "float32"] = "auto"
     """auto runs the network in bfloat16 where the processor has it."""
 
-    def load(self, format: PixelFormat) -> "Classifier":
+    def open_model(self, format: PixelFormat) -> "Classifier":
         """Refuses a model that does not suit before it spends time on importing torch."""
         card = ClassifierCard.read(self.model)
         card.require_suits(format)

@@ -53,7 +53,7 @@ def read_class_folders(path: Path, pixel_um: float | None = None) -> Dataset:
     """CLASS/image, or CLASS/GROUP/image."""
     examples, grouped = [], False
     for file in sorted(path.glob("*/**/*")):
-        parts = file.relative_to(path).parts
+        parts = list(file.relative_to(path).parts)
         hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
         if file.suffix.lower() in IMAGE_SUFFIXES and not hidden:
             grouped |= len(parts) > 2

@@ -31,7 +31,7 @@ class Map(Analysis[MapSettings]):
         super().__init__(settings, format)
         if settings.min_lesion_um:
             format.require_pixel_um()
-        self._classifier = settings.load(format)
+        self._classifier = settings.open_model(format)
 
     @property
     def reads_tiles(self) -> bool:

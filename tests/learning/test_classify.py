@@ -150,7 +150,7 @@ def test_the_stained_models_know_their_data_and_decline_spoiled_images(tmp_path,
     assert not scores["simulated"]
 
     classifier, image = Classifier.load(f"{data}-he"), open_image(lines[-1].split(";")[0])
-    pixels, side = image.read(), image.width
+    pixels = image.read()
     for changed, label in (
         (np.full_like(pixels, 240), "background"),
         (np.full_like(pixels, 215), "background"),

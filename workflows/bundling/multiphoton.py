@@ -88,6 +88,7 @@ def foreign(stained: Sequence[Example], random: np.random.Generator) -> Iterator
 
 def from_stained(examples: Sequence[Example], random: np.random.Generator) -> Iterator[Example]:
     for example, specimen in as_specimens(examples, PIXEL_UM):
-        patch = _patch(*random.uniform(10, 80, 2), PIXEL_UM)
+        x_um, y_um = random.uniform(10, 80, 2)
+        patch = _patch(x_um, y_um, PIXEL_UM)
         pixels, format = _scan(specimen, patch, 4 * random.random() ** 2, random)
         yield rendered(pixels, format, example.label, example.group, REAL, example.name)
