@@ -16,6 +16,7 @@ from .board import Board, daq_errors, release
 
 _PARK_RATE_HZ = 100e3
 _DARK_S = 0.02
+_WRITE_SAMPLES = 1 << 16
 _GRACE_S = 0.5
 _NO_SUCH_CHANNEL = -200170
 
@@ -151,7 +152,10 @@ class NiScanner:
         self._ao = self._board.task("galvos")
         self._add_outputs(self._ao, rate_hz, volts.shape[1])
         writer = AnalogMultiChannelWriter(self._ao.out_stream, auto_start=False)  # pyright: ignore[reportArgumentType]
-        writer.write_many_sample(np.ascontiguousarray(volts))
+        # Over gRPC a write holds the GIL throughout, so a whole frame would freeze the console.
+        self._ao.out_stream.output_buf_size = volts.shape[1]
+        for block in np.array_split(volts, -(-volts.shape[1] // _WRITE_SAMPLES), axis=1):
+            writer.write_many_sample(np.ascontiguousarray(block))
         self._ao.control(TaskMode.TASK_COMMIT)
 
     def _add_outputs(self, task: Any, rate_hz: float, samples: int) -> None:

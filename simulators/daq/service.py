@@ -65,6 +65,7 @@ class DaqServer:
             "StopTask": lambda r: task(r).stop(),
             "IsTaskDone": lambda r: {"is_task_done": task(r).is_done()},
             "WaitUntilTaskDone": lambda r: task(r).wait_until_done(r.time_to_wait),
+            "SetBufferAttributeUInt32": lambda r: task(r).set_buffer(r.value),
             "WriteAnalogF64": self._write_volts,
             "WriteDigitalLines": self._write_lines,
             "ReadAnalogF64": lambda r: {

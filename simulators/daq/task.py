@@ -31,6 +31,7 @@ class Task:
         self.rate_hz, self.samples, self.timeout_s = 0.0, 0, 0.0
         self._follows_output = False
         self._volts: np.ndarray | None = None
+        self._written = 0
         self._generation: Generation | None = None
         self._began: float | None = None
         self._committed = False
@@ -125,11 +126,17 @@ class Task:
         if not self.is_done():
             raise DaqFailure(-200560, "Wait Until Done did not indicate that the task was done.")
 
+    def set_buffer(self, samples: int) -> None:
+        self._volts, self._written = np.zeros((len(self.channels), samples)), 0
+
     def write_volts(self, volts: np.ndarray) -> None:
         if (np.abs(volts).max(axis=1) > self.ranges_v).any():
             raise DaqFailure(-200561, "Attempted to write a value that is out of range.")
         if self.samples:
-            self._volts = volts
+            if self._volts is None:  # the first write sizes the buffer
+                self._volts = np.zeros_like(volts)
+            start, self._written = self._written, self._written + volts.shape[1]
+            self._volts[:, start : self._written] = volts
             return
         for output, values in zip(self.channels, volts, strict=True):
             self._board.set_output(output, float(values[-1]))
