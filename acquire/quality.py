@@ -52,7 +52,8 @@ def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
     texture = ndimage.uniform_filter((level - mean) ** 2, 5)
     faintest = _MIN_CONTRAST * np.abs(mean) * (0.25 if is_transmitted(format) else 1)
     textured = texture > np.maximum(_TEXTURE_OVER_NOISE * noise, faintest**2 + 1e-12)
-    return mask | ndimage.minimum_filter(textured, 5, mode="nearest")  # undoes the window's spread
+    shrunk = ndimage.minimum_filter(textured, 5, mode="nearest")  # undoes the window's spread
+    return np.logical_or(mask, shrunk)
 
 
 def sharpness(pixels: Pixels) -> float:

@@ -40,7 +40,7 @@ def main() -> None:
     plan = Plan(
         modality="multiphoton",
         region={"rows": options.rows, "columns": 48},
-        settings={"pixels": options.pixels, "dwell_us": 2.5},
+        settings={"pixels": options.pixels, "dwell_us": max(2.5, 1024 / options.pixels)},
         analyses=[{"module": "classify", "model": "colon-multiphoton-sim"}] * options.classify,
     )
     with tempfile.TemporaryDirectory() as name:

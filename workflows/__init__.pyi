@@ -3,6 +3,9 @@ from .calibrating import calibrate as calibrate
 from .classifying import classify as classify
 from .classifying import grad_cam as grad_cam
 from .exporting import export as export
+from .fibrosis import evaluate_fibrosis_tree as evaluate_fibrosis_tree
+from .fibrosis import fibrosis_cohort as fibrosis_cohort
+from .fibrosis import train_fibrosis_tree as train_fibrosis_tree
 from .looking import autofocus as autofocus
 from .looking import take_overview as take_overview
 from .models import Control as Control
@@ -16,6 +19,8 @@ from .queueing import scan_queue as scan_queue
 from .rigs import open_rig as open_rig
 from .scanning import Scan as Scan
 from .scanning import scan as scan
+from .scattering import scattering_dataset as scattering_dataset
+from .scattering import texture_baseline as texture_baseline
 from .simulation import SimulatorOptions as SimulatorOptions
 from .simulation import simulator as simulator
 from .stitching import stitch as stitch

@@ -29,12 +29,7 @@ def analyze(
     """Analyses a run or an image file into the new folder `out`, and returns the summary."""
     source, out = Path(source), Path(out)
     require_unused(out)
-    with contextlib.ExitStack() as stack:
-        if Run.is_run(source):
-            run = stack.enter_context(Run(source))
-            slide = stack.enter_context(open_run_slide(run, progress, pixel_um))
-        else:
-            slide = Slide(stack.enter_context(open_image(source, pixel_um)), {}, progress=progress)
+    with open_slide(source, pixel_um, progress) as slide:
         analysis = make_analysis(module, settings or {}, slide.image.format)
         if slide.run is None:
             windows = dict(enumerate(slide.image.windows(analysis.tile_px)))
@@ -44,6 +39,19 @@ def analyze(
             rows[number] = analysis.read_tile(_tile(slide, number))
             progress(len(rows), len(slide.tiles))
         return conclude(module, analysis, slide, rows, out)
+
+
+@contextlib.contextmanager
+def open_slide(
+    source: Path, pixel_um: float | None, progress: Progress = lambda done, total: None
+) -> Iterator[Slide]:
+    """A run, or an image file as one tile."""
+    if Run.is_run(source):
+        with Run(source) as run, open_run_slide(run, progress, pixel_um) as slide:
+            yield slide
+    else:
+        with open_image(source, pixel_um) as image:
+            yield Slide(image, {0: Window(0, 0, image.height, image.width)}, progress=progress)
 
 
 @contextlib.contextmanager
@@ -96,10 +104,10 @@ def conclude(
         "module": module,
         "simulated": slide.image.format.simulated,
         "sample": slide.sample.model_dump(),
-        "settings": analysis.settings.model_dump(mode="json"),
     }
     with output_folder(out):
         findings = analysis.conclude(slide, rows, out)
+        about["settings"] = analysis.settings.model_dump(mode="json")
         if analysis.reads_tiles:
             stamp = {"sample": slide.sample.id, "simulated": about["simulated"]}
             table = [

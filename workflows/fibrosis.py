@@ -19,8 +19,8 @@ from ..analysis.fibrosis.study import Case, study
 from ..analysis.fibrosis.training import Example, cross_validate, grow_tree, score
 from ..analysis.fibrosis.tree import TREE_FILE, load_tree
 from ..analysis.interface import Findings, Progress
-from .analysing import analyze
-from .studies import blaming, open_slide, require_files, write_study
+from .analysing import analyze, open_slide
+from .studies import blaming, require_files, write_study
 
 _MIN_CASES = 3
 

@@ -37,7 +37,7 @@ class Estimate:
         hours, minutes = divmod(minutes, 60)
         time = f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
         return (
-            f"{'At most ' * self.at_most}{self.tiles} tiles: "
+            f"{'At most ' * self.at_most}{self.tiles} tile{'s' * (self.tiles != 1)}: "
             f"about {time.removeprefix('0 min ')}, {_size(self.size_bytes)}, "
             f"and {self.dose_mj:,.1f} mJ of light ({self.tile_dose_mj:.3g} mJ a tile)"
         )

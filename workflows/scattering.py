@@ -19,7 +19,8 @@ from ..analysis.phase import baseline
 from ..analysis.phase.module import Phase, map_image
 from ..analysis.phase.scattering import MAP_NAMES
 from ..analysis.phase.settings import PhaseSettings
-from .studies import open_slide, write_study
+from .analysing import open_slide
+from .studies import write_study
 
 _CROP_SHARE = 512 / 574
 _MIN_PIECE_PX = 32

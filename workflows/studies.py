@@ -7,23 +7,9 @@ from typing import Any
 
 from ..acquire.errors import InputError
 from ..acquire.files import write_json
-from ..acquire.images import Window, open_image
-from ..acquire.store import Run
 from ..acquire.tables import Row, Table
-from ..analysis.interface import Findings, Slide
-from .analysing import open_run_slide
+from ..analysis.interface import Findings
 from .report import FINDINGS, write_analysis_report
-
-
-@contextlib.contextmanager
-def open_slide(source: Path, pixel_um: float | None) -> Iterator[Slide]:
-    """A run, or an image file as one tile."""
-    if Run.is_run(source):
-        with Run(source) as run, open_run_slide(run, lambda done, total: None, pixel_um) as slide:
-            yield slide
-    else:
-        with open_image(source, pixel_um) as image:
-            yield Slide(image, {0: Window(0, 0, image.height, image.width)})
 
 
 @contextlib.contextmanager

@@ -134,7 +134,7 @@ class ChunkedArray:
 
     def _store(self, path: Path, chunk: np.ndarray) -> None:
         data = imagecodecs.blosc_encode(
-            chunk.view(np.uint8).ravel().data,
+            chunk.tobytes(),
             _LEVEL,
             compressor="lz4",
             shuffle=_BIT_SHUFFLE,

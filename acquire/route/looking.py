@@ -9,7 +9,7 @@ from functools import partial
 from ..errors import InputError, describe
 from ..modalities import Imager, make_imager
 from ..plan import Plan, SecondLook, Site
-from ..runner import Emit, Runner, Visit, Writer
+from ..runner import Emit, Event, Runner, Visit, Writer
 from ..store import Run
 from ..tile import Tile, TileFormat
 from .focus import FocusKeeper
@@ -93,7 +93,7 @@ class Looker:
             visit.name, partial(self._store, tile, about | {"seconds": imager.seconds})
         )
 
-    def _store(self, tile: Tile, about: dict[str, object]) -> None:
+    def _store(self, tile: Tile, about: Event) -> None:
         self._keeper.store_extra(tile, LOOK)
         link = {"look": tile.number, "tile": tile.record.parent, "dose_mj": tile.record.dose_mj}
         self._emit({"event": "look_stored", **link, **about})
