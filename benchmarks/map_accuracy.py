@@ -1,7 +1,8 @@
 """Sensitivity and specificity of `map` on SIMULATED deep-UV frames and whole lymph nodes.
 
-The seeds are not among those of training, and every setting is the default. Half of the positive
-cases hold nothing but one 50 µm deposit. Every negative frame holds a histiocyte nodule.
+The seeds served neither training nor the threshold, and every setting is the default.
+Half of the positive cases hold nothing but one 50 µm deposit.
+Every negative frame holds a histiocyte nodule.
 """
 
 import argparse
@@ -76,7 +77,7 @@ def main() -> None:
     parser.add_argument("--model", default="lymph-node-duv-sim")
     parser.add_argument("--frames", type=int, default=100, help="positive, and as many negative")
     parser.add_argument("--nodes", type=int, default=25, help="positive, and as many negative")
-    parser.add_argument("--first-seed", type=int, default=50_000)
+    parser.add_argument("--first-seed", type=int, default=70_000)
     options = parser.parse_args()
     if options.frames:
         measure(options.model, False, options.frames, options.first_seed)

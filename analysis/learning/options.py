@@ -20,4 +20,6 @@ class TrainingOptions(Spec):
     """What the images are resampled to. By default their median pixel size."""
     lesion_um: float | None = Field(default=None, gt=0)
     """The side of the smallest lesion that decides a verdict. By default a third of a window."""
+    lesion_confidence: float | None = Field(default=None, gt=0, le=1)
+    """The mean probability at which such a lesion counts. By default 0.9."""
     credit: str = ""

@@ -11,7 +11,7 @@ from ...acquire.images import Image
 from ...acquire.quality import is_transmitted
 from ..interface import Progress
 from .architectures import Architecture, find_architecture
-from .card import ClassifierCard, LesionRule
+from .card import ClassifierCard
 from .examples import Dataset, Example
 from .labels import RESERVED, guess_negative
 from .options import TrainingOptions
@@ -56,7 +56,7 @@ def draft_card(
         "negative": options.negative or guess_negative(dataset.classes),
         "patch_px": patch_px,
         "window_px": window_px,
-        "lesion": LesionRule(size_px=lesion_px),
+        "lesion": {"size_px": lesion_px, "confidence": options.lesion_confidence},
     }
     return ClassifierCard.parse(fields, dataset.name)
 

@@ -66,6 +66,7 @@ def _lymph_node_duv_sim(data: Path) -> Recipe:
         validation_share=0.15,
         model_pixel_um=deep_uv.MODEL_PIXEL_UM,
         lesion_um=30,
+        lesion_confidence=0.98,  # chosen on frames of seeds 50,000 to 50,199
         credit=f"Simulated deep-UV images of procedural lymph nodes, and of H&E from {_PCAM}",
     )
     return Dataset("simulated deep-UV lymph node", examples), options
