@@ -156,9 +156,20 @@ def test_the_stained_models_know_their_data_and_decline_spoiled_images(tmp_path,
         (np.full_like(pixels, 215), "background"),
         (ndimage.gaussian_filter(pixels, (0, 0, 4, 4)), "inconclusive"),
         (np.random.default_rng(0).integers(0, 256, pixels.shape, np.uint8), "inconclusive"),
-        (np.roll(pixels, 1, axis=1), "inconclusive"),
     ):
         assert read_image(classifier, Image.from_array(changed, image.format)).label == label
+
+
+_LETS_STAINS_PASS = pytest.mark.xfail(strict=True, reason="its screen passes other stains")
+
+
+@pytest.mark.parametrize("data", ["colon", pytest.param("lymph-node", marks=_LETS_STAINS_PASS)])
+def test_another_stain_is_inconclusive(data):
+    classifier = Classifier.load(f"{data}-he")
+    liver, side = open_image(shared_data("specimens/tile02_PSR.jpg")), classifier.card.patch_px
+    patches = [liver.read(Window(400, 400 + 60 * n, side, side)) for n in range(5)]
+    images = [Image.from_array(each, PixelFormat(channels=RGB, dtype="uint8")) for each in patches]
+    assert [read_image(classifier, each).label for each in images].count("inconclusive") >= 4
 
 
 def test_the_command_writes_predictions_and_grad_cam(tmp_path):
