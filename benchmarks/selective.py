@@ -140,7 +140,7 @@ def report_coverage(name: str, outcomes: list[Outcome]) -> None:
 
 
 def simulated_slides(seeds: range) -> None:
-    rule = {"module": "map", "column": "suspicion", "above": 0.5, "settings": {"dwell_us": 5}}
+    rule = {"module": "map", "column": "suspicion", "above": 0.9, "settings": {"dwell_us": 5}}
     sections = {
         "focus": {"mode": "surface"},
         "analyses": [{"module": "map", "model": "colon-multiphoton-sim"}],
@@ -152,7 +152,11 @@ def simulated_slides(seeds: range) -> None:
         options = SimulatorOptions(specimen="biopsy-wavy", seed=seed, fast=True)
         outcomes.append(each := measure(options, SLIDE, 511, **sections))
         print(f"  seed {seed}: {each.lesions_found} of {each.lesions} lesions, {each.looks} looks")
+        if len(outcomes) % 5 == 0 or seed == seeds[-1]:
+            report_survey(outcomes)
 
+
+def report_survey(outcomes: list[Outcome]) -> None:
     def total(field: str) -> float:
         return sum(getattr(each, field) for each in outcomes)
 
