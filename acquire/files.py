@@ -41,19 +41,19 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        _rename(draft, path)
+        move(draft, path)
         _sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _rename(draft: Path, path: Path) -> None:
-    """Windows refuses while another process, such as a viewer, is reading the old file."""
-    for _ in range(40):
+def move(draft: Path, path: Path) -> None:
+    """Renames, patiently: Windows refuses for as long as a viewer is reading the old file."""
+    for _ in range(250):
         with suppress(PermissionError):
             draft.replace(path)
             return
-        time.sleep(0.05)
+        time.sleep(0.02)
     draft.replace(path)
 
 

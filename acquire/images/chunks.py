@@ -6,7 +6,6 @@ layout is read and written directly. Every Zarr reader opens it.
 
 import copy
 import json
-import time
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +14,7 @@ import imagecodecs
 import numpy as np
 
 from ..errors import InputError, StoreError
-from ..files import UNFINISHED
+from ..files import UNFINISHED, move
 from ..tile import Pixels
 from .image import Level
 from .layout import pieces_of
@@ -23,7 +22,6 @@ from .layout import pieces_of
 CHUNK_PX = 512
 _LEVEL = 5
 _BIT_SHUFFLE = 2
-_MOVE_TRIES, _MOVE_PAUSE_S = 250, 0.02
 
 
 def _metadata(shape: list[int], dtype: str) -> dict[str, Any]:
@@ -39,18 +37,6 @@ def _metadata(shape: list[int], dtype: str) -> dict[str, Any]:
         "order": "C",
         "dimension_separator": "/",
     }
-
-
-def move(source: Path, target: Path) -> None:
-    """Renames, patiently: Windows refuses for as long as a viewer is reading the chunk."""
-    for tries_left in reversed(range(_MOVE_TRIES)):
-        try:
-            source.replace(target)
-            return
-        except PermissionError:
-            if not tries_left:
-                raise
-            time.sleep(_MOVE_PAUSE_S)
 
 
 class ChunkedArray:

@@ -23,7 +23,9 @@ from .shading import Shading, estimate_shading
 from .solve import Solution, solve
 from .source import TileSource
 from .summary import SUMMARY, MosaicSummary, summarise, write_tables
-from .workers import keep_freed_memory, serial_blas
+from .workers import keep_freed_memory, return_freed_memory, serial_blas
+
+_TILES_BETWEEN_TRIMS = 16
 
 Progress = Callable[[str, int, int], None]
 """Takes the step's name, how much of it is done, and its total."""
@@ -60,6 +62,8 @@ class MosaicBuilder:
             paste(self._draft, y, x, pixels)
         with serial_blas():
             self._measured.measure(tile.number)
+        if len(self._measured.records) % _TILES_BETWEEN_TRIMS == 0:
+            return_freed_memory()
 
     def _register(self, progress: Progress) -> Orientation | None:
         """Measures every stored tile not yet added. Returns a change that the positions need."""

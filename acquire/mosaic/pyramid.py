@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import UNFINISHED
-from ..images.chunks import CHUNK_PX, ChunkedArray, move
+from ..files import UNFINISHED, move
+from ..images.chunks import CHUNK_PX, ChunkedArray
 from . import kernels
 
 Index = tuple[int, int]

@@ -1,7 +1,9 @@
 """Running the mosaic's steps on all cores, with only a few results in hand at a time."""
 
+import ctypes
 import functools
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +25,16 @@ def keep_freed_memory() -> None:
     Otherwise each temporary array is mapped afresh, and page faults cost as much as the sums.
     """
     np.empty(30 << 20, np.uint8)
+
+
+def return_freed_memory() -> None:
+    """Hands back the gaps in glibc's heap.
+
+    What is kept of each tile is small, but lands between freed chunks and strands them: about
+    half a megabyte a tile, which adds up over a slide.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 _thread_pools = functools.cache(ThreadpoolController)

@@ -15,7 +15,7 @@ SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 """The (row, column) step across each edge, in the order of the bits of `tissue_edges`."""
 
 _PROBE_PX = 512
-_ENOUGH_TISSUE = 0.2
+_ENOUGH_TISSUE = 0.5  # with less, the edge against the glass outweighs the detail
 _FILLED_EDGE = 0.6
 _EMPTY = 0.005
 _DROPOUT_RATIO = 20.0
