@@ -7,7 +7,7 @@ sample cost nothing extra: both only change a table of weights that every line s
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -18,83 +18,116 @@ from .channel import Detector
 from .waveform import LineTiming
 
 _LANES = 16
+_PIXELS = 8
 _ONE = 1 << 14  # the weights of a pixel sum to this, so 32 bits hold the weighted sum
 
 
-@intrinsic
-def _dot(_: Any, samples: Any, start: Any, weights: Any, row: Any) -> Any:
-    """samples[start:][:16] · weights[row:][:16] as one vector operation.
+class _Table(NamedTuple):
+    """The work for one line, as steps that each add 16 samples to each of 8 adjacent pixels."""
 
-    LLVM does not vectorise so short a loop unaided; this form is four times as fast.
+    pixels: np.ndarray
+    """Each step's first pixel."""
+    starts: np.ndarray
+    """(step, pixel), flattened: the first sample."""
+    weights: np.ndarray
+    """(step, pixel, lane), flattened."""
+
+
+@intrinsic
+def _add_step(_: Any, sums: Any, pixel: Any, line: Any, starts: Any, weights: Any, at: Any) -> Any:
+    """sums[pixel + k] += line[starts[at + k]:][:16] · weights[(at + k) * 16:][:16], for k < 8.
+
+    LLVM does not vectorise such short sums unaided. Here the eight are folded together.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        short, wide = (ir.VectorType(ir.IntType(bits), _LANES) for bits in (16, 32))
+        int32, constant = ir.IntType(32), ir.IntType(64)
 
-        def load(which: int) -> Any:
+        def address(which: int, index: Any, kind: Any) -> Any:
             array = context.make_array(signature.args[which])(context, builder, args[which])
-            pointer = builder.bitcast(
-                builder.gep(array.data, [args[which + 1]]), short.as_pointer()
+            return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
+
+        def load(which: int, index: Any) -> Any:
+            short = builder.load(
+                address(which, index, ir.VectorType(ir.IntType(16), _LANES)), align=2
             )
-            return builder.sext(builder.load(pointer, align=2), wide)
+            return builder.sext(short, ir.VectorType(int32, _LANES))
 
-        name = f"llvm.vector.reduce.add.v{_LANES}i32"
-        total = builder.module.globals.get(name) or ir.Function(
-            builder.module, ir.FunctionType(ir.IntType(32), [wide]), name
-        )
-        return builder.call(total, [builder.mul(load(0), load(2))])
+        def add_pairs(first: Any, second: Any) -> Any:
+            """The eight sums of neighbours among the first 16 values of the two vectors."""
+            masks = (ir.VectorType(int32, _PIXELS)(list(range(odd, _LANES, 2))) for odd in (0, 1))
+            return builder.add(*(builder.shuffle_vector(first, second, mask) for mask in masks))
 
-    return types.int32(samples, start, weights, row), build
+        parts = []
+        for k in range(_PIXELS):
+            index = builder.add(args[5], constant(k))
+            samples = load(2, builder.load(address(3, index, constant)))
+            products = builder.mul(samples, load(4, builder.mul(index, constant(_LANES))))
+            parts.append(add_pairs(products, products))
+        while len(parts) > 1:
+            parts = [add_pairs(*parts[n : n + 2]) for n in range(0, len(parts), 2)]
+        target = address(0, args[1], ir.VectorType(int32, _PIXELS))
+        builder.store(builder.add(builder.load(target, align=4), parts[0]), target, align=4)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.int64, line, starts, weights, types.int64), build
 
 
 @njit(nogil=True, cache=True)
 def _bin_lines(
     samples: np.ndarray,
-    origins: np.ndarray,
+    origin: int,
+    period: int,
+    pixels: np.ndarray,
     starts: np.ndarray,
     weights: np.ndarray,
     sign: int,
     offset: int,
     out: np.ndarray,
+    lines: tuple[int, int],
 ) -> None:
-    """Fills out[line] from the samples that follow origins[line]."""
-    pixels = len(starts)
-    groups = len(weights) // (pixels * _LANES)
-    sums = np.empty(pixels, np.int32)
-    for line in range(len(origins)):
-        origin = origins[line]
-        for pixel in range(pixels):
-            sums[pixel] = _dot(samples, origin + starts[pixel], weights, pixel * _LANES)  # pyright: ignore[reportCallIssue]
-        for group in range(1, groups):
-            origin += _LANES
-            for pixel in range(pixels):
-                row = (group * pixels + pixel) * _LANES
-                sums[pixel] += _dot(samples, origin + starts[pixel], weights, row)  # pyright: ignore[reportCallIssue]
-        target = out[line]
-        for pixel in range(pixels):
-            value = np.int32(np.int32(sign) * sums[pixel] + np.int32(offset)) >> 14
-            target[pixel] = min(max(value, -32768), 32767)
+    """Fills every other line of `out` in a range. Line 0 is at the sample `origin`."""
+    sums = np.empty(out.shape[1] + _PIXELS, np.int32)
+    for number in range(lines[0], lines[1], 2):
+        line, target = samples[origin + number * period :], out[number]
+        sums[:] = 0
+        for step in range(len(pixels)):
+            _add_step(sums, pixels[step], line, starts, weights, step * _PIXELS)  # pyright: ignore[reportCallIssue]
+        for pixel in range(len(target)):
+            value = np.int32(np.int32(np.int32(sign) * sums[pixel] + np.int32(offset)) >> 14)
+            target[pixel] = min(max(value, np.int32(-32768)), np.int32(32767))
 
 
 @njit(nogil=True, cache=True)
 def count_saturated(samples: np.ndarray, full_scale: int) -> int:
     """How many samples lie on either rail of the converter."""
-    count = np.int32(0)
     high, low = np.int16(full_scale), np.int16(-full_scale)
+    least = most = np.int16(0)
+    for index in range(len(samples)):  # there are usually none, and this pass is the quicker
+        least, most = min(least, samples[index]), max(most, samples[index])
+    if low < least and most < high:
+        return 0
+    count = np.int32(0)
     for index in range(len(samples)):
         count = np.int32(count + ((samples[index] >= high) | (samples[index] <= low)))
     return int(count)
 
 
-def _weight_table(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's first sample, and weights as (group, pixel, lane). Sample i spans i ± ½."""
-    low, high = edges[:-1, None] + 0.5, edges[1:, None] + 0.5
+def _table(low: np.ndarray, high: np.ndarray) -> _Table:
+    """For pixels that run from `low` to `high`, where sample i spans i to i + 1."""
+    low, high = (np.pad(each, (0, -len(each) % _PIXELS), "edge")[:, None] for each in (low, high))
     starts = np.floor(low)
-    groups = math.ceil((np.ceil(high) - starts).max() / _LANES)
-    bounds = starts + np.arange(groups * _LANES + 1)
-    covered = np.rint(np.clip((bounds - low) / (high - low), 0, 1) * _ONE)
-    weights = np.diff(covered).astype(np.int16).reshape(len(starts), groups, _LANES)
-    return starts[:, 0].astype(np.int64), weights.transpose(1, 0, 2)
+    rounds = math.ceil((np.ceil(high) - starts).max() / _LANES)
+    bounds = starts + np.arange(rounds * _LANES + 1)
+    weights = np.diff(np.rint(np.clip((bounds - low) / (high - low), 0, 1) * _ONE))
+    weights = weights.reshape(-1, _PIXELS, rounds, _LANES).swapaxes(1, 2)
+    blocks, turns = np.nonzero(weights.any(axis=(2, 3)))  # only wide pixels need several rounds
+    firsts = starts.reshape(-1, _PIXELS)[blocks] + turns[:, None] * _LANES
+    return _Table(
+        blocks.astype(np.int64) * _PIXELS,
+        firsts.astype(np.int64).ravel(),
+        weights[blocks, turns].astype(np.int16).ravel(),
+    )
 
 
 class Binner:
@@ -102,16 +135,15 @@ class Binner:
 
     def __init__(self, timing: LineTiming, detectors: Sequence[Detector], lag_s: float) -> None:
         self.timing, self._detectors = timing, detectors
-        self._tables: list[list[tuple[np.ndarray, np.ndarray]]] = []
+        self._tables: list[tuple[_Table, _Table]] = []
         self._reach = (0, 0)
         for detector in detectors:
-            edges = timing.edges + (lag_s - detector.delay_s) * timing.rate_hz
-            starts, weights = _weight_table(edges)
-            forth = starts, weights.ravel()
-            back = starts[::-1].copy(), weights[:, ::-1].ravel()
-            self._tables.append([forth, back if timing.bidirectional else forth])
-            end = int(starts[-1]) + len(weights) * _LANES
-            self._reach = min(self._reach[0], int(starts[0])), max(self._reach[1], end)
+            edges = timing.edges + (lag_s - detector.delay_s) * timing.rate_hz + 0.5
+            forth = _table(edges[:-1], edges[1:])
+            back = _table(edges[-2::-1], edges[:0:-1]) if timing.bidirectional else forth
+            self._tables.append((forth, back))
+            end = int(max(forth.starts.max(), back.starts.max())) + _LANES
+            self._reach = min(self._reach[0], int(forth.starts[0])), max(self._reach[1], end)
 
     def padded_length(self, samples: int) -> int:
         """The buffer that a frame of `samples` needs: vectors read a little past its end."""
@@ -129,11 +161,10 @@ class Binner:
         for channel, detector in enumerate(self._detectors):
             sign = -1 if detector.inverted else 1
             offset = round((0.5 - sign * detector.dark) * _ONE)
-            for line in range(first, min(first + 2, stop)):
-                origins = self._origin(0) + np.arange(line, stop, 2) * self.timing.period
-                starts, weights = self._tables[channel][line % 2]
-                target = out[channel, line:stop:2]
-                _bin_lines(samples[channel], origins, starts, weights, sign, offset, target)
+            where = samples[channel], self._origin(0), self.timing.period
+            for line in (first, first + 1):
+                table = self._tables[channel][line % 2]
+                _bin_lines(*where, *table, sign, offset, out[channel], (line, stop))
 
     def _origin(self, line: int) -> int:
         return self.timing.first_sample + line * self.timing.period
@@ -143,7 +174,5 @@ def compile_kernels() -> None:
     """Compiling takes seconds the first time, which must not happen under a light lease."""
     timing = LineTiming(1.0, 5, 0, 8, np.arange(5.0), True)
     samples, out = np.zeros((1, 64), np.int16), np.empty((1, 5, 4), np.int16)
-    binner = Binner(timing, [Detector()], 0.0)
-    binner.bin(samples, out, 0, 5)
-    binner.bin(samples, out, 0, 1)  # a single line is a contiguous array: another signature
+    Binner(timing, [Detector()], 0.0).bin(samples, out, 0, 5)
     count_saturated(samples[0], 1)
