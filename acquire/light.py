@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from psygnal import Signal
 
 from .devices import Gate
-from .errors import DeviceError, InputError, InterlockError
+from .errors import DeviceError, InputError, InterlockError, Stopped
 
 LASER = "laser"
 _RENEW_EVERY_S = 0.03
@@ -21,10 +21,14 @@ class Lease:
     def __init__(self, source: str, gate: Gate) -> None:
         self._source, self._gate = source, gate
         self._renewed = time.monotonic()
+        self.was_cut = False
 
     def confirm(self) -> None:
         """Raises unless light is reaching the sample."""
-        self._gate.confirm()
+        try:
+            self._gate.confirm()
+        finally:
+            self._require_uncut()
 
     def renew(self) -> None:
         """Call after each piece of data. Cheap when called often."""
@@ -33,9 +37,15 @@ class Lease:
 
     def verify(self) -> None:
         """Raises if the light has gone off at any time since the lease began."""
-        if not self._gate.renew():
+        held = self._gate.renew()
+        self._require_uncut()
+        if not held:
             raise DeviceError(f"the {self._source} lease ran out because the program stalled")
         self._renewed = time.monotonic()
+
+    def _require_uncut(self) -> None:
+        if self.was_cut:
+            raise Stopped("stopped on request")
 
 
 class Light:
@@ -44,7 +54,8 @@ class Light:
 
     def __init__(self, gates: Mapping[str, Gate], permit: Callable[[str], None]) -> None:
         self._gates, self._permit = gates, permit
-        self._held = threading.Lock()
+        self._held, self._cutting = threading.Lock(), threading.Lock()
+        self._lease: Lease | None = None
         self.source: str | None = None
         """The source that is, or may be, on."""
 
@@ -63,13 +74,22 @@ class Light:
                 self.source = source
                 self.changed.emit(True)
                 self._gates[source].open()
-                lease = Lease(source, self._gates[source])
+                lease = self._lease = Lease(source, self._gates[source])
                 yield lease
                 lease.verify()
             finally:
+                with self._cutting:  # so that a late cut cannot darken the next lease
+                    self._lease = None
                 self._shut([source])
         finally:
             self._held.release()
+
+    def cut(self) -> None:
+        """From another thread: ends the lease now, even while its holder waits for data."""
+        with self._cutting:
+            if self._lease and self.source:
+                self._lease.was_cut = True
+                self._try_to_shut(self.source)  # the holder shuts it too, and reports a failure
 
     def off(self) -> None:
         """Shuts every source, whatever state it is believed to be in."""

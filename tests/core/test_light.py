@@ -87,6 +87,17 @@ def test_a_frame_whose_lease_ran_out_is_not_kept(simulated_rig, preset):
     assert "lease ran out" in json.dumps(events)
 
 
+def test_a_cut_ends_the_light_at_once_and_voids_the_exposure(simulated_rig):
+    simulator = simulated_rig()
+    with open_rig(simulator.rig) as microscope:
+        with pytest.raises(Stopped), microscope.light.lease("laser"):
+            microscope.light.cut()
+            assert [event["on"] for event in simulator.events("light")] == [True, False]
+        microscope.light.cut()  # with no lease, it leaves the next one alone
+        with microscope.light.lease("laser") as lease:
+            lease.confirm()
+
+
 def test_interlocks(simulated_rig):
     simulator = simulated_rig()
     with open_rig(simulator.rig) as microscope:

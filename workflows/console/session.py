@@ -203,6 +203,8 @@ class Session:
         jobs, microscope = self._worker.jobs, self.microscope
         for job in jobs:
             job.control.stop()
+        if microscope and microscope.light.source:
+            threading.Thread(target=microscope.light.cut, name="cut", daemon=True).start()
         if microscope and jobs and jobs[0].activity in (MOVING, HOMING):
             threading.Thread(target=_halt, args=(microscope,), name="halt", daemon=True).start()
 
