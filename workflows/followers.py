@@ -4,7 +4,6 @@ They read tiles from the store, so one that falls behind loses nothing, and one 
 crashes or holds the GIL cannot touch the acquisition. This is the scan's side of them.
 """
 
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..acquire.child import ENDED, Child, Message
+from ..acquire.cores import cores
 from ..acquire.errors import InputError
 from ..acquire.plan import AnalysisRequest, Plan
 from ..acquire.runner import Emit
@@ -32,7 +32,7 @@ class _Follower:
         self.answered, self.ended = threading.Event(), threading.Event()
         self._deadline, self._task = time.monotonic() + _LOADING_TIMEOUT_S, "loading"
         self._done = False
-        threads = str(max(1, (os.cpu_count() or 2) - 1))  # one core stays with the acquisition
+        threads = str(max(1, cores() - 1))  # one core stays with the acquisition
         self.child = Child(
             f"{__package__}.follower", self._receive, {"OMP_NUM_THREADS": threads}, background=True
         )

@@ -1,6 +1,5 @@
 """Writing OME-TIFF a few tiles at a time, so that memory does not grow with the image."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from ..cores import cores
 from ..files import replacing
 from ..plan import Sample
 from .image import Image, Window, block_mean
@@ -68,7 +68,7 @@ def write_ome_tiff(
                 resolution=(per_cm, per_cm) if per_cm else None,
                 resolutionunit="centimeter" if per_cm else None,
                 software="optibiopsy",
-                maxworkers=os.cpu_count(),
+                maxworkers=cores(),
                 buffersize=_BUFFER_BYTES,
                 **(first if factor == 1 else {"subfiletype": 1, "metadata": None}),
             )

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -12,6 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from ..cores import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,7 +49,7 @@ def serial_blas() -> AbstractContextManager[Any]:
 def in_order(
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
-    threads = min(_MOST_THREADS, os.cpu_count() or 1)
+    threads = min(_MOST_THREADS, cores())
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads, "mosaic")
     try:

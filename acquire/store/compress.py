@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from ..cores import cores
 from ..errors import StoreError
 from ..files import replacing
 from .segment import Segment
@@ -25,7 +26,7 @@ def compress_segment(path: Path) -> None:
     try:
         if source.compressed:
             return
-        with replacing(path) as draft, ThreadPoolExecutor() as pool:
+        with replacing(path) as draft, ThreadPoolExecutor(cores()) as pool:
             _write_packed(source, draft, pool)
             copy = Segment(draft)
             try:

@@ -1,7 +1,6 @@
 """Two passes over a slide of any size: one for its thresholds, one for its collagen."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...acquire.cores import cores
 from ...acquire.errors import InputError
 from ...acquire.images import Window
 from ..interface import Slide
@@ -128,7 +128,7 @@ class _Passes:
 
     def _map(self, work: Callable[[Window, Window, np.ndarray], Any], margin: int) -> Iterator[Any]:
         """Reads on this thread and works on others, with only a few chunks in memory."""
-        image, workers = self._slide.image, min(os.cpu_count() or 1, _MAX_WORKERS)
+        image, workers = self._slide.image, min(cores(), _MAX_WORKERS)
         pending = deque[Future[Any]]()
         with ThreadPoolExecutor(workers) as pool:
             for chunk in self._chunks:

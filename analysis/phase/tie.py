@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 from scipy import fft
 
+from ...acquire.cores import cores
 from ...acquire.images.image import block_mean
 
 _TRIAL_PX = 200
@@ -93,11 +94,11 @@ def solve_poisson(source: np.ndarray, open_edges: bool, damping: float = 0.0) ->
     """
     there, back = (fft.dst, fft.idst) if open_edges else (fft.dct, fft.idct)
     angles = (np.arange(source.shape[1]) + open_edges) * math.pi / (2 * source.shape[1])
-    spectrum = np.asarray(there(source, axis=1, overwrite_x=True, workers=-1))
+    spectrum = np.asarray(there(source, axis=1, overwrite_x=True, workers=cores()))
     if not open_edges:  # no light may be gained or lost
         spectrum[:, 0] -= spectrum[:, 0].mean(dtype=float)
     _solve_columns(spectrum, 4 * np.sin(angles) ** 2 + damping, 2.0 * open_edges)
-    return np.asarray(back(spectrum, axis=1, overwrite_x=True, workers=-1))
+    return np.asarray(back(spectrum, axis=1, overwrite_x=True, workers=cores()))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
