@@ -40,6 +40,12 @@ class PixelFormat(Spec):
         return self.pixel_um
 
 
+def check_pixel_um(pixel_um: float | None) -> None:
+    """For a size that the user gives in place of a file's own."""
+    if pixel_um is not None and not 0 < pixel_um < math.inf:
+        raise InputError(f"the pixel size must be above 0, not {pixel_um:g}")
+
+
 class TileFormat(PixelFormat):
     """What all the tiles of one segment share."""
 

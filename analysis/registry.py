@@ -4,7 +4,7 @@ A built-in one is a subpackage whose `module.py` names its class `ANALYSIS`. Ano
 one with an entry point in the group `optibiopsy.analyses`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -18,19 +18,19 @@ from .interface import Analysis
 _GROUP = "optibiopsy.analyses"
 
 
-def _built_in() -> list[str]:
+def built_in_names() -> list[str]:
     return sorted(path.parent.name for path in Path(__file__).parent.glob("*/module.py"))
 
 
 def module_names() -> list[str]:
-    return [*_built_in(), *sorted(entry_points(group=_GROUP).names)]
+    return [*built_in_names(), *sorted(entry_points(group=_GROUP).names)]
 
 
-def find_analysis(name: str) -> type[Analysis[Any]]:
-    if name in _built_in():
+def find_analysis(name: str, also_known: Sequence[str] = ()) -> type[Analysis[Any]]:
+    if name in built_in_names():
         return import_module(f".{name}.module", __package__).ANALYSIS
     if name not in module_names():
-        raise InputError(unknown("analysis module", name, module_names()))
+        raise InputError(unknown("analysis module", name, [*module_names(), *also_known]))
     return entry_points(group=_GROUP)[name].load()
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..acquire.errors import Fault
 from . import common
 from .common import parse_settings, progress_bar, say
 
@@ -26,3 +27,34 @@ def analyze(
     with progress_bar(module) as progress:
         analysing.analyze(module, source, out, chosen, pixel_um=pixel_um, progress=progress)
     say(f"Done: {out / 'report.html'}")
+
+
+@commands.command()
+def batch(
+    module: Annotated[str, typer.Argument(metavar="MODULE", help="An analysis, or stitch.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="What analyze, or stitch, takes.")
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder, or an earlier batch's to continue.")
+    ],
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Inputs at a time, on this machine.  [default: its cores]")
+    ] = None,
+    pixel_um: common.PixelUm = None,
+    settings: common.SetOption = None,
+) -> None:
+    """Run one analysis, or stitching, on many runs or images."""
+    from ..workflows import batch
+
+    chosen, place = parse_settings(settings), {"scheduler": scheduler, "workers": workers}
+    with progress_bar(module) as progress:
+        rows = batch(
+            module, inputs, out, chosen, pixel_um=pixel_um, progress=progress, note=say, **place
+        )
+    if failed := sum(row["status"] == "failed" for row in rows):
+        raise Fault(f"{failed} of {len(rows)} inputs failed; see {out / 'summary.csv'}")
+    say(f"Done: {out / 'summary.csv'}")

@@ -94,3 +94,15 @@ def make_run(path, tiles, columns=None, overlap=0.0, stored=None, **format):
     run.refresh()
     run.update(status="complete" if stored is None else "stopped")
     return run
+
+
+def install_plugin(folder, monkeypatch, source, entry_points):
+    """Makes `source` the installed package my_package, here and in child processes."""
+    (info := folder / "my_package-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: my-package\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(entry_points)
+    (folder / "my_package.py").write_text(source, encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setitem(sys.modules, "my_package", None)  # so that it is forgotten afterwards
+    del sys.modules["my_package"]

@@ -1,4 +1,5 @@
 from .analysing import analyze as analyze
+from .batching.running import batch as batch
 from .calibrating import calibrate as calibrate
 from .classifying import classify as classify
 from .classifying import grad_cam as grad_cam

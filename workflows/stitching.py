@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import os
 import shutil
 import time
@@ -19,17 +18,15 @@ from ..acquire.images import open_image
 from ..acquire.mosaic.builder import MosaicBuilder, Progress
 from ..acquire.mosaic.layout import corner_px, extent
 from ..acquire.mosaic.orientation import Orientation
-from ..acquire.mosaic.positions import list_tiles, sites_of
+from ..acquire.mosaic.positions import find_table, list_tiles, sites_of
 from ..acquire.mosaic.summary import MosaicSummary
 from ..acquire.store import Manifest, Run
 from ..acquire.store.imported import IMPORTED, ImportedTiles, describe_tile
 from ..acquire.store.run import SCAN
 from ..acquire.store.segment import Segment
-from ..acquire.tile import TileFormat
+from ..acquire.tile import TileFormat, check_pixel_um
 from .preview import write_preview
 from .report import write_run_report
-
-_FIJI_NAME = "TileConfiguration.txt"
 
 
 def stitch(
@@ -51,13 +48,10 @@ def stitch(
     """
     source, out, started = Path(source), Path(out), time.time()
     orientation = Orientation(swap_xy, flip_x, flip_y)
-    if pixel_um is not None and not 0 < pixel_um < math.inf:
-        raise InputError(f"the pixel size must be above 0, not {pixel_um:g}")
+    check_pixel_um(pixel_um)
     require_unused(out)
-    if source.is_dir() and not Run.is_run(source):
-        if not (source / _FIJI_NAME).is_file():
-            raise InputError(f"{source} is not a run, and has no {_FIJI_NAME}; name the table")
-        source = source / _FIJI_NAME
+    if not Run.is_run(source):
+        source = find_table(source)
 
     def refuse(change: Orientation) -> None:
         flags = dataclasses.asdict(orientation.then(change))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, OptibiopsyError
-from ..tile import RGB, PixelFormat
+from ..tile import RGB, PixelFormat, check_pixel_um
 from .image import Image, require_size
 from .layout import without_alpha
 
@@ -26,8 +26,7 @@ def open_image(path: Path | str, pixel_um: float | None = None) -> Image:
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file")
-    if pixel_um is not None and not 0 < pixel_um < math.inf:
-        raise InputError(f"the pixel size must be above 0, not {pixel_um:g}")
+    check_pixel_um(pixel_um)
     try:
         image = _open(path)
     except OptibiopsyError:

@@ -18,6 +18,7 @@ from ..tile import TileFormat
 from .layout import extent
 from .orientation import Orientation
 
+_FIJI_NAME = "TileConfiguration.txt"
 _FIJI_SETTING = re.compile(r"\s*(dim|multiseries)\s*=", re.IGNORECASE)
 _FIJI_TILE = re.compile(r"([^;]+);([^;]*);\s*\(([^()]*)\)[\s;]*")
 _FILES_THAT_VOTE = 3
@@ -32,6 +33,13 @@ class Positions:
     points: np.ndarray
     """(y, x) of each top-left corner."""
     in_pixels: bool
+
+
+def find_table(source: Path) -> Path:
+    """A folder of tiles stands for the TileConfiguration in it."""
+    if source.is_dir() and not (source / _FIJI_NAME).is_file():
+        raise InputError(f"{source} is not a run, and has no {_FIJI_NAME}; name the table")
+    return source / _FIJI_NAME if source.is_dir() else source
 
 
 def read_positions(path: Path) -> Positions:

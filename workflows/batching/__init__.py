@@ -1,0 +1,1 @@
+"""One analysis, or stitching, over a cohort: on this machine's cores or on a Dask cluster."""
