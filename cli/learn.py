@@ -43,6 +43,11 @@ def train(
         typer.Option(metavar="NAME", help="For example fast or inception_v3."),
     ] = "fast",
     epochs: Annotated[int | None, typer.Option(help="Instead of the architecture's own.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Likewise.")] = None,
+    teacher: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Train this first and imitate it, for example dinov2."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Of the split and of the training.")] = 0,
     validation_share: Annotated[float, typer.Option(help="Of each class, held out.")] = 0.2,
     negative: Annotated[
@@ -62,6 +67,7 @@ def train(
     chosen = {"arch": arch, "epochs": epochs, "seed": seed, "pretrained": pretrained}
     chosen |= {"validation_share": validation_share, "negative": negative, "credit": credit}
     chosen |= {"lesion_um": lesion_um, "modality": modality}
+    chosen |= {"batch_size": batch_size, "teacher": teacher}
     options = training.TrainingOptions.parse(chosen, "train")
     with progress_bar("train") as progress:
         card = training.train(

@@ -1,4 +1,7 @@
-"""Random changes to (sample, channel, y, x) batches, drawn from torch's seeded generator."""
+"""Random changes to (sample, channel, y, x) batches, drawn from torch's seeded generator.
+
+Random numbers are made on torch's default device: use `with batch.device:` for a batch on a GPU.
+"""
 
 import math
 
@@ -42,12 +45,15 @@ def centre(batch: Tensor, side: int) -> Tensor:
 
 def crop_and_flip(batch: Tensor, side: int) -> Tensor:
     """A random square of each sample, in a random one of its eight views."""
-    crops = []
-    for sample in batch:
-        top, left = (int(torch.randint(size - side + 1, ())) for size in sample.shape[1:])
-        crop = sample[:, top : top + side, left : left + side]
-        crops.append(view(crop, int(torch.randint(8, ()))))
-    return torch.stack(crops)
+    count, channels, height, width = batch.shape
+    steps, heads = torch.arange(side), torch.rand(3, count, 1) < 0.5
+    rows, columns = (
+        torch.randint(size - side + 1, (count, 1)) + torch.where(flip, steps.flip(0), steps)
+        for size, flip in zip((height, width), heads, strict=False)
+    )
+    places = rows[:, :, None] * width + columns[:, None]
+    places = torch.where(heads[2, ..., None], places.mT, places).reshape(count, 1, -1)
+    return batch.flatten(2).gather(2, places.expand(-1, channels, -1)).unflatten(2, (side, side))
 
 
 def rotate_and_zoom(batch: Tensor, side: int) -> Tensor:
@@ -76,11 +82,28 @@ def change_gain(batch: Tensor) -> Tensor:
     return batch * (factors(1.4, count, 1, 1, 1) * factors(1.15, count, channels, 1, 1))
 
 
+def blurred(batch: Tensor, sigmas_px: Tensor, reach_px: int) -> Tensor:
+    """By a Gaussian of its own for each sample, cut off at `reach_px`."""
+    count, channels = batch.shape[:2]
+    taps = torch.arange(-reach_px, reach_px + 1) / sigmas_px[:, None]
+    weights = (-(taps**2) / 2).softmax(dim=1).repeat_interleave(channels, dim=0)[:, None, None]
+    planes = functional.pad(batch, (reach_px,) * 4, mode="replicate").flatten(0, 1)[None]
+    for kernel in (weights, weights.mT):
+        planes = functional.conv2d(planes, kernel, groups=count * channels)
+    return planes.reshape(batch.shape)
+
+
+def change_sharpness(batch: Tensor) -> Tensor:
+    """As much as scanners and their compression differ."""
+    detail = batch - blurred(batch, torch.full((len(batch),), 0.9), 2)
+    return (batch + detail * uniform(-0.8, 0.5, len(batch), 1, 1, 1)).clamp_(min=0)
+
+
 def augment(batch: Tensor, side: int, stained: bool) -> Tensor:
     """The default. Half of the batch is not interpolated, so the network also sees full detail."""
-    batch, half = (restain if stained else change_gain)(batch), len(batch) // 2
+    batch = restain(change_sharpness(batch)) if stained else change_gain(batch)
+    half = len(batch) // 2
     crops = [crop_and_flip(mirrored(batch[half:], side + _SHIFT_PX), side)]
     if half:
-        turned = rotate_and_zoom(batch[:half], side)
-        crops.insert(0, view(turned, int(torch.randint(2, ()))))
+        crops.insert(0, crop_and_flip(rotate_and_zoom(batch[:half], side), side))
     return torch.cat(crops)

@@ -1,18 +1,19 @@
 """After training: the temperature of the probabilities, and what the model declines to judge."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
-from scipy import ndimage, optimize
+from scipy import optimize
 from torch import Tensor
 from torch.nn import functional
 
-from .augment import centre, factors, uniform
+from .augment import centre
 from .classifier import Classifier
+from .compute import batch_size
+from .flaws import Spoil, flaws_for
 from .labels import State
+from .lesson import Material, windows_of
 from .loop import Stage, fit
 from .screen import KINDS
 
@@ -22,7 +23,6 @@ _DECLINED_SHARE = 0.005
 _DISTANCE_MARGIN = 1.1
 _ENOUGH_WINDOWS = 300
 _MAX_WINDOWS = 2000
-_BATCH = 32
 _PROBE_STEPS = 1000
 
 
@@ -37,23 +37,17 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     return math.exp(best.x)  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def fit_screen(
-    classifier: Classifier,
-    training: tuple[Tensor, Tensor],
-    validation: Tensor,
-    rejects: dict[State, Tensor],
-) -> None:
-    """Takes the training samples and labels, the validation samples, and real flawed samples."""
-    (samples, labels), screen = training, classifier.screen
+def fit_screen(classifier: Classifier, training: Material, validation: Tensor) -> None:
+    samples, screen = training.samples, classifier.screen
     count = min(_MAX_WINDOWS, 4 * len(samples))
     chosen = _draw(len(samples), count)
     ordinary = _embed(classifier, samples, chosen)
-    _fit_distance(classifier, ordinary, labels[chosen].to(ordinary.device))
+    _fit_distance(classifier, ordinary, training.labels[chosen])
 
     parts = [(State.JUDGED, ordinary)]
-    for state, spoil in _flaws(classifier).items():
-        parts.append((state, _embed(classifier, samples, _draw(len(samples), count // 5), spoil)))
-    for state, given in rejects.items():
+    for state, spoil in flaws_for(classifier.card):
+        parts.append((state, _embed(classifier, samples, _draw(len(samples), count // 6), spoil)))
+    for state, given in training.rejects.items():
         parts.append((state, _embed(classifier, given, _draw(len(given), count // 3))))
     _fit_probe(classifier, parts)
 
@@ -73,16 +67,10 @@ def _draw(available: int, count: int) -> Tensor:
 
 
 def _embed(
-    classifier: Classifier,
-    samples: Tensor,
-    chosen: Tensor,
-    spoil: Callable[[Tensor], Tensor] = lambda batch: batch,
+    classifier: Classifier, samples: Tensor, chosen: Tensor, spoil: Spoil | None = None
 ) -> Tensor:
-    card, augment = classifier.card, classifier.architecture.augment
-    batches = (samples[part].float() for part in chosen.split(_BATCH))
-    return torch.cat(
-        [classifier.embed(spoil(augment(each, card.window_px, card.stained))) for each in batches]
-    )
+    batches = (windows_of(classifier, samples, part, spoil) for part in chosen.split(batch_size()))
+    return torch.cat([classifier.embed(each) for each in batches])
 
 
 def _fit_distance(classifier: Classifier, embeddings: Tensor, labels: Tensor) -> None:
@@ -110,44 +98,3 @@ def _fit_probe(classifier: Classifier, parts: list[tuple[State, Tensor]]) -> Non
 
     stage = Stage(1, partial(torch.optim.AdamW, lr=3e-3, weight_decay=0.1, fused=True))
     fit(screen, [stage], min(_PROBE_STEPS, len(inputs)), loss, lambda: 0.0)
-
-
-def _flaws(classifier: Classifier) -> dict[State, Callable[[Tensor], Tensor]]:
-    """Made from good samples. Outside bright field, glass and clipping show in the pixels."""
-    card = classifier.card
-
-    def noisy(batch: Tensor) -> Tensor:
-        most = 0.015 if card.stained else 0.1 * batch.mean().item()
-        return batch + torch.randn_like(batch) * uniform(0, 1, len(batch), 1, 1, 1) ** 2 * most
-
-    def blur(batch: Tensor) -> Tensor:
-        sigmas = (3.5 * factors(2, len(batch)) * max(1, card.zoom)).tolist()
-        pairs = zip(batch.numpy(), sigmas, strict=True)
-        blurred = [ndimage.gaussian_filter(each, (0, sigma, sigma)) for each, sigma in pairs]
-        return noisy(torch.from_numpy(np.stack(blurred)))
-
-    def static(batch: Tensor) -> Tensor:
-        shades = torch.rand_like(batch) * uniform(0.3, 1, len(batch), 1, 1, 1)
-        return shades * (1 if card.stained else 3 * batch.mean())
-
-    def other_stain(batch: Tensor) -> Tensor:
-        """Hues turned by 70° to 290° about grey; a quarter of the batch is static instead."""
-        turn, grey = uniform(1.2, 5.1, len(batch), 1, 1, 1), batch.mean(dim=1, keepdim=True)
-        across = (batch.roll(1, dims=1) - batch.roll(-1, dims=1)) / math.sqrt(3)
-        turned = (grey + (batch - grey) * turn.cos() + across * turn.sin()).clamp(0, 1)
-        return torch.cat([static(batch[: len(batch) // 4]), turned[len(batch) // 4 :]])
-
-    def glass(batch: Tensor) -> Tensor:
-        lamp = uniform(0.7, 1.05, len(batch), 1, 1, 1) * factors(1.04, *batch.shape[:2], 1, 1)
-        return noisy(lamp.expand_as(batch)).clamp(max=1)
-
-    def overexpose(batch: Tensor) -> Tensor:
-        median = batch.flatten(1).median(dim=1).values.view(-1, 1, 1, 1).clamp(min=0.02)
-        return (batch / median * uniform(1.15, 2, len(batch), 1, 1, 1)).clamp(max=1)
-
-    flaws = {State.BLURRED: blur, State.UNFAMILIAR: static}
-    return flaws | (
-        {State.GLASS: glass, State.SATURATED: overexpose, State.UNFAMILIAR: other_stain}
-        if card.stained
-        else {}
-    )

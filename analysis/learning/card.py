@@ -1,5 +1,6 @@
 """A model's card: what it was trained on, and so which images it may be shown."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,20 +8,24 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ...acquire.errors import InputError
-from ...acquire.files import read_json
+from ...acquire.files import read_input, read_json, replacing, write_json
 from ...acquire.quality import is_transmitted
 from ...acquire.spec import Spec, unknown, versions_up_to
 from ...acquire.tile import RGB, PixelFormat
 
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 BUNDLED = Path(__file__).with_name("bundled")
-_MAX_CARD_BYTES = 16 << 20
+_MAX_CARD_BYTES, _MAX_WEIGHTS_BYTES = 16 << 20, 2 << 30
 
 Normalisation = Literal["fixed", "level", "window_max"]
 
 
-def bundled_names() -> list[str]:
-    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{CARD}"))
+def bundled_names(task: str | None = None) -> list[str]:
+    return sorted(
+        path.parent.name
+        for path in BUNDLED.glob(f"*/{CARD}")
+        if task is None or task == read_json(path, _MAX_CARD_BYTES)["task"]
+    )
 
 
 def find_model(model: Path | str) -> Path:
@@ -73,7 +78,26 @@ class Card(Spec):
     @classmethod
     def read(cls, model: Path | str) -> Self:
         path = find_model(model) / CARD
-        return cls.parse(read_json(path, _MAX_CARD_BYTES), str(path))
+        fields, wanted = read_json(path, _MAX_CARD_BYTES), cls.model_fields["task"].default
+        task = fields.get("task", wanted) if isinstance(fields, dict) else wanted
+        if isinstance(wanted, str) and task != wanted:
+            raise InputError(f"the task of the model {model} is {task}, not {wanted}")
+        return cls.parse(fields, str(path))
+
+    def read_weights(self, model: Path | str) -> bytes:
+        path = find_model(model) / WEIGHTS
+        data = read_input(path, _MAX_WEIGHTS_BYTES)
+        if hashlib.sha256(data).hexdigest() != self.weights_sha256:
+            raise InputError(f"{path} is damaged: it does not match the checksum in {CARD}")
+        return data
+
+    def write(self, folder: Path, weights: bytes) -> Self:
+        """The card is written last, with the checksum of the weights."""
+        card = self.replace(weights_sha256=hashlib.sha256(weights).hexdigest())
+        with replacing(folder / WEIGHTS) as draft:
+            draft.write_bytes(weights)
+        write_json(folder / CARD, card)
+        return card
 
     @property
     def stained(self) -> bool:

@@ -6,28 +6,23 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor, nn
 
 from ...acquire.images import Window
-from ...acquire.images.image import block_mean
-from ...acquire.quality import full_scale, is_transmitted, tissue_mask
 from .architectures import find_architecture
 from .architectures.fast import STRIDE_PX, FastNetwork
 from .augment import view as flipped
 from .card import ClassifierCard
-from .compute import device, on_device, precision
+from .compute import batch_size, device, on_device, precision
+from .coverage import coverage
 from .labels import State
 from .prepare import Cut, View, per_window
 from .screen import Screen
 from .weights import load_weights
 
-_BATCH = 16
-_MASK_PX = 4
 _MIN_TISSUE_SHARE = 0.03
 _MAX_SATURATED_SHARE = 0.15
 _SURE_OF_TISSUE = 0.5
-_MIN_CHROMA, _DARK = 0.03, 0.7
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ class Classifier(nn.Module):
     def embed(self, windows: Tensor) -> Tensor:
         """The (window, feature) embeddings of a batch, each window run alone."""
         network, parts = self.network, []
-        for batch in windows.split(_BATCH):
+        for batch in windows.split(batch_size()):
             batch = per_window(on_device(batch), self.card.normalisation)
             with precision(self.reduced_precision):
                 parts.append(network.embed(network.maps(batch)).float())
@@ -121,53 +116,33 @@ class Classifier(nn.Module):
         cells = self.judge(views.mean(dim=0, keepdim=True))
         # The screen's limits are for single views, which scatter more than their mean does.
         cells.states[:] = np.bincount(self.judge(views, lone=True).states.ravel()).argmax()
-        self._overrule(cells, _flaws(view, cut, side, side, side))
+        self._overrule(cells, coverage(view, cut, side, side, side))
         return cells, views.mean(dim=(0, 1)).cpu().numpy()
 
     def read_grid(self, view: View, area: Window, stride_px: int) -> Cells:
         """Cells for all the windows that fit an area of network pixels."""
-        cut, side = view.cut(area), self.card.window_px
-        flaws = _flaws(view, cut, side, stride_px, side // 3)
-        if self.architecture.declines and (flaws[0] < _MIN_TISSUE_SHARE).all():
-            return Cells.blank(len(self.card.classes), *flaws.shape[1:], State.GLASS)  # pyright: ignore
+        cut, side = view.cut(area, device()), self.card.window_px
+        shares = coverage(view, cut, side, stride_px, side // 3)
+        if self.architecture.declines and (shares[0] < _MIN_TISSUE_SHARE).all():
+            return Cells.blank(len(self.card.classes), *shares.shape[1:], State.GLASS)  # pyright: ignore
         cells = self.judge(self.embed_grid(view.input(cut), stride_px))
-        self._overrule(cells, flaws)
+        self._overrule(cells, shares)
         return cells
 
     def read_windows(self, view: View, cuts: list[Cut], inputs: Tensor) -> Cells:
         """One row of cells, for windows that were cut and normalised one by one."""
         side = self.card.window_px
         cells = self.judge(self.embed(inputs)[None])
-        flaws = [_flaws(view, cut, side, side, side // 3) for cut in cuts]
-        self._overrule(cells, np.concatenate(flaws, axis=2))
+        shares = [coverage(view, cut, side, side, side // 3) for cut in cuts]
+        self._overrule(cells, np.concatenate(shares, axis=2))
         return cells
 
-    def _overrule(self, cells: Cells, flaws: np.ndarray) -> None:
+    def _overrule(self, cells: Cells, shares: np.ndarray) -> None:
         """Measurements of the pixels outrank the screen."""
         if not self.architecture.declines:
             return
-        tissue, saturated = flaws
+        tissue, saturated = shares
         if not self.card.stained:  # where glass is dark, what is bright is never glass
             cells.states[(cells.states == State.GLASS) & (tissue > _SURE_OF_TISSUE)] = State.BLURRED
         cells.states[tissue < _MIN_TISSUE_SHARE] = State.GLASS
         cells.states[saturated > _MAX_SATURATED_SHARE] = State.SATURATED
-
-
-def _flaws(view: View, cut: Cut, side: int, stride: int, core: int) -> np.ndarray:
-    """The (tissue or saturated, y, x) shares of the central `core` pixels of each window."""
-    format, top = view.image.format, full_scale(view.image.format)
-    tissue = tissue_mask(cut.raw[None], format)
-    if format.rgb and is_transmitted(format):  # under a dim lamp, glass is grey
-        colours = block_mean(cut.raw, _MASK_PX) / (top or 1.0)
-        tissue &= (np.ptp(colours, axis=0) > _MIN_CHROMA) | (colours.min(axis=0) < _DARK)
-    clipped = np.zeros(tissue.shape, np.float32)
-    if top and not is_transmitted(format) and cut.raw.max() >= 0.98 * top:
-        clipped = block_mean(cut.raw.max(axis=0) >= 0.98 * top, _MASK_PX)
-    shares = np.stack([tissue, clipped], dtype=np.float32)
-    for axis, nearest in ((1, cut.rows), (2, cut.columns)):
-        shares = shares.take(nearest[::_MASK_PX] // _MASK_PX, axis)
-        centres = (np.arange(0, len(nearest) - side + 1, stride) + side // 2) // _MASK_PX
-        shares = ndimage.uniform_filter1d(shares, max(1, core // _MASK_PX), axis).take(
-            centres, axis
-        )
-    return shares

@@ -19,6 +19,16 @@ def has_bfloat16() -> bool:
     return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
+def batch_size() -> int:
+    """How many windows to judge at once: what a CPU's caches hold, or what keeps a GPU busy."""
+    return 16 if device().type == "cpu" else 128
+
+
+def block_px() -> int:
+    """Likewise for the side of a block of a map. Larger blocks repeat less of their margins."""
+    return 1024 if device().type == "cpu" else 2048
+
+
 def precision(reduced: bool = True) -> contextlib.AbstractContextManager[object]:
     """Runs convolutions in bfloat16, if asked and where the processor has it."""
     if reduced and has_bfloat16():
@@ -29,3 +39,9 @@ def precision(reduced: bool = True) -> contextlib.AbstractContextManager[object]
 def on_device(batch: torch.Tensor) -> torch.Tensor:
     """A (sample, channel, y, x) batch in the layout that convolutions are fastest in."""
     return batch.to(device(), torch.float32, memory_format=torch.channels_last)
+
+
+def kept_near(samples: torch.Tensor) -> torch.Tensor:
+    """On the GPU, if that leaves half of its memory free for the training."""
+    fits = device().type == "cuda" and 2 * samples.nbytes < torch.cuda.mem_get_info()[0]
+    return samples.to(device()) if fits else samples

@@ -58,7 +58,7 @@ def fit(
             if left % math.ceil(stage.epochs / _MAX_VALIDATIONS):
                 continue
             network.eval()
-            loss, mean = validation_loss(), sum(losses) / len(losses)
+            loss, mean = validation_loss(), torch.stack(losses).mean().item()
             history.append({"epoch": epoch, "training_loss": mean, "validation_loss": loss})
             if loss < lowest:
                 lowest, best = loss, copy.deepcopy(network.state_dict())
@@ -69,11 +69,11 @@ def fit(
     return history
 
 
-def _descend(loss: torch.Tensor, optimiser: torch.optim.Optimizer) -> float:
+def _descend(loss: torch.Tensor, optimiser: torch.optim.Optimizer) -> torch.Tensor:
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
-    return loss.item()
+    return loss.detach()  # reading its value would make every step wait for the GPU
 
 
 def _freeze(network: nn.Module, stage: Stage) -> None:

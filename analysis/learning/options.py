@@ -9,6 +9,9 @@ class TrainingOptions(Spec):
     arch: str = "fast"
     epochs: int | None = Field(default=None, ge=1, le=10_000)
     """By default the architecture's own number, or more for a small data set."""
+    batch_size: int | None = Field(default=None, ge=2, le=4096)
+    teacher: str | None = None
+    """A larger architecture that is trained first, and that the model then learns to imitate."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     pretrained: bool = True
     validation_share: float = Field(default=0.2, gt=0, lt=1)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy import sparse
+from torch.nn import functional
 
 from ...acquire.errors import InputError
 from ...acquire.images import Image, Window
@@ -44,8 +44,8 @@ def tissue_level(plane: np.ndarray) -> float:
     return max(_LEVEL_OVER_MEAN * float(bright.mean()), 1e-30) if bright.size else 1.0
 
 
-def normalise(plane: np.ndarray, normalisation: Normalisation, white: float) -> torch.Tensor:
-    values = torch.from_numpy(plane).div(white).clamp_(min=0)
+def normalise(plane: torch.Tensor, normalisation: Normalisation, white: float) -> torch.Tensor:
+    values = plane.div(white).clamp_(min=0)
     if normalisation == "level":
         return values.sqrt_().clamp_(max=_BRIGHTEST)
     return values.clamp_(max=torch.finfo(torch.float16).max)
@@ -62,7 +62,7 @@ def per_window(windows: torch.Tensor, normalisation: Normalisation) -> torch.Ten
 class Cut:
     """A rectangle of network pixels, and the image's own pixels that it was made from."""
 
-    plane: np.ndarray
+    plane: torch.Tensor
     """Float32 (channel, y, x), not yet normalised."""
     raw: np.ndarray
     rows: np.ndarray
@@ -100,43 +100,60 @@ class View:
         top, left = (math.floor((size - side) / 2 + 1e-6) for size in self.size)
         return Window(top, left, side, side)
 
-    def cut(self, window: Window) -> Cut:
+    def cut(self, window: Window, device: torch.device | str = "cpu") -> Cut:
         """Overlapping windows agree on every pixel that they share."""
         level = self.image.level_for(1 / self.scale)
         source, scale = self.image.levels[level], self.scale * self.image.downsample(level)
-        top, rows, down = _taps(window.y, window.height, scale, source.height)
-        left, columns, across = _taps(window.x, window.width, scale, source.width)
-        area = Window(top, left, down.shape[1], across.shape[1])  # pyright: ignore
+        down = _Taps.of(window.y, window.height, scale, source.height)
+        across = _Taps.of(window.x, window.width, scale, source.width)
+        area = Window(down.first, across.first, down.span, across.span)
         raw = self.image.read(area, level)[self.image.format.planes // 2, self.channels]
         if raw.dtype.kind == "f":
             raw = np.nan_to_num(raw, posinf=0, neginf=0)
-        plane = np.empty((window.height, window.width, len(raw)), np.float32).transpose(2, 0, 1)
-        for index, channel in enumerate(raw):
-            plane[index] = (across @ (down @ channel.astype(np.float32)).T).T
-        return Cut(plane, raw, rows, columns)
+        planes = [torch.from_numpy(each).to(device).float() for each in np.ascontiguousarray(raw)]
+        plane = torch.stack([across(down(each).T).T for each in planes], dim=2).permute(2, 0, 1)
+        return Cut(plane, raw, down.nearest, across.nearest)
 
     def input(self, cut: Cut) -> torch.Tensor:
         return normalise(cut.plane, self.normalisation, self.white)
 
 
-def _taps(
-    start: int, count: int, scale: float, size: int
-) -> tuple[int, np.ndarray, sparse.csr_array]:
-    """Antialiased bicubic weights along one axis.
+@dataclass(frozen=True)
+class _Taps:
+    """Antialiased bicubic resampling along one axis."""
 
-    Returns the first source pixel, each output's nearest one after it, and the weights.
-    """
-    centres, width = (start + np.arange(count) + 0.5) / scale - 0.5, max(1.0, 1 / scale)
-    reach = 0 if scale == 1 else math.ceil(2 * width)
-    taps = np.round(centres).astype(np.int64)[:, None] + np.arange(-reach, reach + 1)
-    t = np.abs(taps - centres[:, None]) / width
-    weights = np.where(t < 1, (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2)
-    weights *= t < 2
-    weights /= weights.sum(axis=1, keepdims=True)
-    taps %= 2 * size
-    taps = np.minimum(taps, 2 * size - 1 - taps)
-    first = int(taps.min())
-    taps -= first
-    starts = np.arange(count + 1) * taps.shape[1]
-    entries = weights.astype(np.float32).ravel(), taps.ravel(), starts
-    return first, taps[:, reach], sparse.csr_array(entries, shape=(count, int(taps.max()) + 1))
+    first: int
+    """The first source pixel, from which `sources` count."""
+    sources: np.ndarray
+    weights: np.ndarray
+    """Both are (output, tap)."""
+
+    @classmethod
+    def of(cls, start: int, count: int, scale: float, size: int) -> Self:
+        centres, width = (start + np.arange(count) + 0.5) / scale - 0.5, max(1.0, 1 / scale)
+        reach = 0 if scale == 1 else math.ceil(2 * width)
+        taps = np.round(centres).astype(np.int64)[:, None] + np.arange(-reach, reach + 1)
+        t = np.abs(taps - centres[:, None]) / width
+        weights = np.where(t < 1, (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2)
+        weights *= t < 2
+        weights /= weights.sum(axis=1, keepdims=True)
+        taps %= 2 * size
+        taps = np.minimum(taps, 2 * size - 1 - taps)
+        return cls(int(taps.min()), taps - taps.min(), weights.astype(np.float32))
+
+    @property
+    def span(self) -> int:
+        return int(self.sources.max()) + 1
+
+    @property
+    def nearest(self) -> np.ndarray:
+        return self.sources[:, self.sources.shape[1] // 2]
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        """A weighted sum of gathered rows is what `embedding_bag` does, on any device."""
+        sources, weights = (
+            torch.from_numpy(x).to(rows.device) for x in (self.sources, self.weights)
+        )
+        return functional.embedding_bag(
+            sources, rows.contiguous(), mode="sum", per_sample_weights=weights
+        )

@@ -51,7 +51,7 @@ def draft_card(
         "zoom": zoom,
         "normalisation": architecture.normalisation or ("fixed" if bright else "level"),
         "simulated": any(each.format.simulated for each in images),
-        "credit": f"{options.credit} {architecture.credit if options.pretrained else ''}".strip(),
+        "credit": _credit(architecture, options),
         "classes": dataset.classes,
         "negative": options.negative or guess_negative(dataset.classes),
         "patch_px": patch_px,
@@ -59,6 +59,15 @@ def draft_card(
         "lesion": {"size_px": lesion_px, "confidence": options.lesion_confidence},
     }
     return ClassifierCard.parse(fields, dataset.name)
+
+
+def _credit(architecture: Architecture, options: TrainingOptions) -> str:
+    parts = [options.credit]
+    if options.pretrained:
+        parts.append(architecture.credit)
+        if options.teacher:
+            parts.append(f"Its teacher: {find_architecture(options.teacher).credit}")
+    return " ".join(parts).strip()
 
 
 def _header(example: Example) -> Image:

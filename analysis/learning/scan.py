@@ -9,12 +9,11 @@ from ...acquire.errors import InputError
 from ...acquire.images import Window
 from ..interface import Progress
 from .classifier import Cells, Classifier
+from .compute import block_px
 from .labels import State
 from .prepare import View
 
 MAX_CELLS = 200_000_000
-_BLOCK_PX = 1024
-"""In network pixels. Larger blocks repeat less of their margins, but leave the caches."""
 _MAX_SOURCE_PX = 4096
 
 
@@ -42,7 +41,7 @@ def scan(
     cells = Cells.blank(len(classifier.card.classes), *shape, State.GLASS)
     step, side = step_px * view.scale, classifier.card.window_px
     stride, source_scale = classifier.stride_for(step), _source_scale(view)
-    block = max(1, round(min(_BLOCK_PX, _MAX_SOURCE_PX * source_scale) / step))
+    block = max(1, round(min(block_px(), _MAX_SOURCE_PX * source_scale) / step))
     blocks = [(y, x) for y in _spans(shape[0], block) for x in _spans(shape[1], block)]
     for done, place in enumerate(blocks, 1):
         wanted = [(np.arange(span.start, span.stop) + 0.5) * step / stride - 0.5 for span in place]

@@ -17,7 +17,7 @@ _WARM_UP_PX = 64
 
 
 class ModelSettings(Spec):
-    model: str = Field(min_length=1, examples=bundled_names())
+    model: str = Field(min_length=1, examples=bundled_names("classify"))
     """A bundled model's name, or a model's folder."""
     precision: Literal["auto", "float32"] = "auto"
     """auto runs the network in bfloat16 where the processor has it."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from importlib.metadata import version
 
 import torch
@@ -12,22 +13,18 @@ from ..interface import Progress, Row
 from .architectures import find_architecture
 from .augment import centre
 from .calibration import fit_screen, fit_temperature
+from .card import ClassifierCard
 from .classifier import Classifier
-from .compute import device, on_device, precision
+from .compute import batch_size, device, kept_near
 from .examples import SPLITS, Dataset, Example
 from .labels import RESERVED
+from .lesson import Lesson, Material
 from .loop import fit
 from .options import TrainingOptions
-from .prepare import per_window
 from .samples import draft_card, load_samples
 from .weights import stored_form
 
 _MIN_DEFAULT_STEPS = 200
-_BALANCE = 0.5
-"""A class is drawn in proportion to its size to this power. At 0 a rare class is memorised."""
-
-Labelled = tuple[Tensor, Tensor]
-"""Samples, and the index of each one's class."""
 
 
 def train_classifier(
@@ -40,77 +37,84 @@ def train_classifier(
     card = draft_card(name, dataset, find_architecture(options.arch), options)
     with torch.random.fork_rng():
         torch.manual_seed(options.seed)
-        classifier = Classifier(card)
-        if options.pretrained:
-            classifier.network.load_pretrained()
-        training, validation = (
-            _load(classifier, dataset.part(split), progress) for split in SPLITS[:2]
-        )
-        history = _fit(classifier, training, validation, options, progress)
+        classifier = _untrained(card, options)
+        teacher = None
+        if options.teacher:
+            teacher = _untrained(card.replace(architecture=options.teacher), options)
+        training, validation = (_load(card, dataset.part(split), progress) for split in SPLITS[:2])
+        if teacher:
+            own = options.replace(epochs=None, batch_size=None)
+            _fit(teacher, None, training, validation, own, progress)
+        history = _fit(classifier, teacher, training, validation, options, progress)
         classifier.load_state_dict(stored_form(classifier))
         classifier.eval()
 
         torch.manual_seed(options.seed)
-        rejects = {
-            state: load_samples(given, card, progress)
-            for label, state in RESERVED.items()
-            if (given := [each for each in dataset.part("train") if each.label == label])
-        }
         if classifier.architecture.declines:
-            fit_screen(classifier, training, validation[0], rejects)
-    logits = _logits(classifier, validation[0], all_views=True)
+            fit_screen(classifier, training, validation.samples)
+    logits = _logits(classifier, validation.samples, all_views=True)
     classifier.card = card.replace(
-        temperature=fit_temperature(logits, validation[1]),
+        temperature=fit_temperature(logits, validation.labels),
         training=_record(dataset, options, history),
     )
     return classifier
 
 
-def _load(classifier: Classifier, examples: list[Example], progress: Progress) -> Labelled:
-    card = classifier.card
-    examples = [each for each in examples if each.label in card.classes]
-    labels = torch.tensor([card.classes.index(each.label) for each in examples])
-    return load_samples(examples, card, progress), labels
+def _untrained(card: ClassifierCard, options: TrainingOptions) -> Classifier:
+    classifier = Classifier(card)
+    if options.pretrained:
+        classifier.network.load_pretrained()
+    return classifier
+
+
+def _load(card: ClassifierCard, examples: list[Example], progress: Progress) -> Material:
+    def load(given: list[Example]) -> Tensor:
+        return kept_near(load_samples(given, card, progress))
+
+    ordinary = [each for each in examples if each.label in card.classes]
+    labels = torch.tensor([card.classes.index(each.label) for each in ordinary], device=device())
+    rejects = {
+        state: load(given)
+        for label, state in RESERVED.items()
+        if (given := [each for each in examples if each.label == label])
+    }
+    return Material(load(ordinary), labels, rejects)
 
 
 def _fit(
     classifier: Classifier,
-    training: Labelled,
-    validation: Labelled,
+    teacher: Classifier | None,
+    training: Material,
+    validation: Material,
     options: TrainingOptions,
     progress: Progress,
 ) -> list[Row]:
-    card, recipe, (samples, labels) = classifier.card, classifier.architecture, training
-    weights = labels.bincount().float() ** (_BALANCE - 1)
-    steps = math.ceil(len(labels) / recipe.batch_size)
+    recipe = classifier.architecture
+    size = options.batch_size or recipe.batch_size
+    steps = math.ceil(len(training.labels) / size)
     epochs = options.epochs or max(recipe.epochs, math.ceil(_MIN_DEFAULT_STEPS / steps))
-
-    def training_loss() -> Tensor:
-        chosen = weights[labels].multinomial(recipe.batch_size, replacement=True)
-        batch = recipe.augment(samples[chosen].float(), card.window_px, card.stained)
-        with precision():
-            logits = classifier.network(per_window(on_device(batch), card.normalisation))
-        return functional.cross_entropy(logits.float(), labels[chosen].to(device()))
 
     def validation_loss() -> float:
         """At the best temperature: overconfidence, which calibration removes, does not count."""
-        logits = _logits(classifier, validation[0], all_views=False)
-        logits /= fit_temperature(logits, validation[1])
-        return functional.cross_entropy(logits, validation[1], weights).item()
+        logits = _logits(classifier, validation.samples, all_views=False)
+        logits /= fit_temperature(logits, validation.labels)
+        return functional.cross_entropy(logits, validation.labels, training.class_weights).item()
 
     stages = recipe.stages(epochs)
-    if not options.pretrained:  # random layers are not worth keeping
+    if teacher or not options.pretrained:  # then no layer is worth keeping as it is
         stages = [stages[-1].unfrozen(epochs)]
-    return fit(classifier.network, stages, steps, training_loss, validation_loss, progress)
+    stages = [replace(each, frozen=tuple(f"network.{n}" for n in each.frozen)) for each in stages]
+    lesson = Lesson(classifier, training, size, teacher)
+    return fit(lesson, stages, steps, lesson, validation_loss, progress)
 
 
 @torch.no_grad()
 def _logits(classifier: Classifier, samples: Tensor, all_views: bool) -> Tensor:
     parts = []
-    for batch in samples.split(16):
+    for batch in samples.split(batch_size()):
         windows = centre(batch.float(), classifier.card.window_px)
         views = classifier.embed_views(windows) if all_views else classifier.embed(windows)[None]
-        parts.append(classifier.network.head(views.mean(dim=0)).cpu())
+        parts.append(classifier.network.head(views.mean(dim=0)))
     return torch.cat(parts)
 
 

@@ -53,7 +53,7 @@ class Map(Analysis[MapSettings]):
 
     def conclude(self, slide: Slide, rows: Mapping[int, Row], out: Path) -> Findings:
         card, found = self._classifier.card, map_slide(self._classifier, slide, self.settings)
-        lesions = outputs.lesion_rows(found, slide.image)
+        lesions = outputs.lesion_rows(found, slide)
         stamp = {"sample": slide.sample.id, "simulated": slide.image.format.simulated}
         columns = (*outputs.LESION_COLUMNS, *stamp)
         write_table(out / "lesions.csv", [row | stamp for row in lesions], columns)

@@ -36,17 +36,17 @@ def outline_px(lesion: Lesion, found: SlideMap, image: Image) -> Polygon | Multi
     return polygons[0] if len(polygons) == 1 else MultiPolygon(polygons)
 
 
-def lesion_rows(found: SlideMap, image: Image) -> list[Row]:
+def lesion_rows(found: SlideMap, slide: Slide) -> list[Row]:
     """A lesion's position is its surest point, and its size the diameter of a circle around it."""
-    rows, pixel_um = [], image.format.pixel_um
+    rows, pixel_um = [], slide.image.format.pixel_um
     for rank, lesion in enumerate(found.lesions, 1):
-        outline = outline_px(lesion, found, image)
+        outline = outline_px(lesion, found, slide.image)
         y_px, x_px = ((at + 0.5) * found.step_px + found.offset_px for at in lesion.peak)
         size_px = 2 * float(shapely.minimum_bounding_radius(outline))
         values = [rank, lesion.label, lesion.counts, round(lesion.confidence, 4), x_px, y_px]
         values.append(round(size_px, 1))
         if pixel_um:
-            x_um, y_um = image.origin_um[0] + x_px * pixel_um, image.origin_um[1] + y_px * pixel_um
+            x_um, y_um = slide.to_sample(x_px, y_px)
             sizes = x_um, y_um, size_px * pixel_um, outline.area * pixel_um**2
             values += [round(each, 1) for each in sizes]
         rows.append(dict.fromkeys(LESION_COLUMNS) | dict(zip(LESION_COLUMNS, values, strict=False)))

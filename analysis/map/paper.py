@@ -43,9 +43,9 @@ def scan_alone(
     return cells
 
 
-def _normalised(view: View, plane: np.ndarray) -> torch.Tensor:
+def _normalised(view: View, plane: torch.Tensor) -> torch.Tensor:
     """As the model was trained, but from this window's pixels alone."""
-    white = tissue_level(plane) if view.normalisation == "level" else view.white
+    white = tissue_level(plane.numpy()) if view.normalisation == "level" else view.white
     return normalise(plane, view.normalisation, white)
 
 

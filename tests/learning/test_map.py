@@ -86,7 +86,7 @@ def test_blocks_leave_no_seams_and_bfloat16_keeps_the_labels(classifier, monkeyp
     quick = mapped(classifier, pixels, step_px=step_px).cells.probabilities
     monkeypatch.setattr(classifier, "reduced_precision", False)
     whole = mapped(classifier, pixels, step_px=step_px).cells.probabilities
-    monkeypatch.setattr(scanning, "_BLOCK_PX", 170)
+    monkeypatch.setattr(scanning, "block_px", lambda: 170)
     pieced = mapped(classifier, pixels, step_px=step_px).cells.probabilities
     assert whole.shape == (2, math.ceil(500 / step_px), math.ceil(700 / step_px))
     np.testing.assert_allclose(pieced, whole, atol=1e-4)

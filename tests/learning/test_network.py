@@ -70,7 +70,7 @@ def test_the_papers_networks_train_their_new_layers_first(name):
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(InputError, match=r"pip install \"optibiopsy\[timm\]\""):
+    with pytest.raises(InputError, match='pip install "timm>='):
         find_architecture("vgg16").build(3, 2, 96)
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from ...acquire.tile import RGB, PixelFormat
 from ...analysis.learning.examples import Example
+from ...analysis.learning.labels import INCONCLUSIVE
 from ...simulators.optics.deep_uv import PIXEL_UM, frame
 from ...simulators.specimens import Patch, Specimen
 from ...simulators.specimens.lymph_node import CLASSES, LymphNode
-from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, rendered
+from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, other_organs, rendered
 
 FORMAT = PixelFormat(channels=RGB, dtype="uint8", pixel_um=PIXEL_UM, modality="duv", simulated=True)
 MODEL_PIXEL_UM = 2 * PIXEL_UM
@@ -55,11 +56,25 @@ def procedural(nodes: int, random: np.random.Generator) -> Iterator[Example]:
         node, group = LymphNode(seed, _METASTASES), f"seed {seed}"
         for number, (x_um, y_um) in enumerate(_places(node, random)):
             if label := _label(node, x_um, y_um):
-                blurred = random.random() < 0.06
-                defocus_um = random.uniform(15, 50) if blurred else 5 * random.random() ** 2
+                blurred = random.random() < 0.1
+                defocus_um = log_uniform(random, 11, 50) if blurred else 5 * random.random() ** 2
                 pixels = _expose(node, _around(x_um, y_um, PIXEL_UM, _PATCH_PX), defocus_um, random)
                 label, name = "blurred" if blurred else label, f"{group}, patch {number}"
                 yield rendered(pixels, FORMAT, label, group, PROCEDURAL, name)
+
+
+def foreign(
+    stained: Sequence[Example], pixel_um: float, random: np.random.Generator
+) -> Iterator[Example]:
+    """Other organs, to be declined. `stained` is 224 px wide."""
+    places = [
+        *other_organs(("liver", "colon-healthy"), 600, random),
+        *((each, 112 * pixel_um, 112 * pixel_um) for _, each in as_specimens(stained, pixel_um)),
+    ]
+    for number, (specimen, x_um, y_um) in enumerate(places):
+        patch, name = _around(x_um, y_um, PIXEL_UM, _PATCH_PX), f"another organ, patch {number}"
+        pixels = _expose(specimen, patch, 2 * random.random() ** 2, random)
+        yield rendered(pixels, FORMAT, INCONCLUSIVE, name, "", name)
 
 
 def from_stained(

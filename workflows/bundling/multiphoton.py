@@ -11,7 +11,7 @@ from ...simulators.optics.two_photon import emission, vignetting
 from ...simulators.specimens import Patch, Specimen
 from ...simulators.specimens.biopsy import Biopsy
 from ...simulators.specimens.colon import CLASSES, Colon
-from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, rendered
+from .rendered import PROCEDURAL, REAL, as_specimens, log_uniform, other_organs, rendered
 
 PIXEL_UM = 1.4
 """Also taken for the H&E images, whose crypts then have about their true size."""
@@ -80,7 +80,13 @@ def procedural(slides: int, random: np.random.Generator) -> Iterator[Example]:
 
 
 def foreign(stained: Sequence[Example], random: np.random.Generator) -> Iterator[Example]:
-    """Another organ, to be declined. `stained` is 96 px wide, and is stretched over a patch."""
+    """Other organs, to be declined. `stained` is 96 px wide, and is stretched over a patch."""
+    organs = other_organs(("liver", "lymph-node-negative"), 600, random)
+    for number, (specimen, x_um, y_um) in enumerate(organs):
+        patch = _patch(x_um - _PATCH_UM / 2, y_um - _PATCH_UM / 2, random.choice(_PITCHES_UM))
+        pixels, format = _scan(specimen, patch, 4 * random.random() ** 2, random)
+        name = f"another organ, patch {number}"
+        yield rendered(pixels, format, INCONCLUSIVE, name, PROCEDURAL, name)
     for example, specimen in as_specimens(stained, _PATCH_UM / 96):
         pixels, format = _scan(specimen, _patch(0, 0, PIXEL_UM), 0, random)
         yield rendered(pixels, format, INCONCLUSIVE, example.name, REAL, example.name)

@@ -45,7 +45,9 @@ def _colon_multiphoton_sim(data: Path) -> Recipe:
         *multiphoton.foreign(_benign(_lymph_node(data)), random),
     ]
     options = TrainingOptions(
-        epochs=10,
+        epochs=40,
+        batch_size=128,
+        teacher="dinov2",
         validation_share=0.15,
         model_pixel_um=multiphoton.PIXEL_UM,
         lesion_um=70,
@@ -60,14 +62,18 @@ def _lymph_node_duv_sim(data: Path) -> Recipe:
     examples = [
         *deep_uv.procedural(55, random),
         *deep_uv.from_stained(_lymph_node(data).examples, _PCAM_UM, random),
+        *deep_uv.foreign(_benign(_colon(data)), multiphoton.PIXEL_UM, random),
     ]
     options = TrainingOptions(
-        epochs=6,
+        epochs=30,
+        batch_size=128,
+        teacher="dinov2",
         validation_share=0.15,
         model_pixel_um=deep_uv.MODEL_PIXEL_UM,
         lesion_um=30,
         lesion_confidence=0.98,  # chosen on frames of seeds 50,000 to 50,199
-        credit=f"Simulated deep-UV images of procedural lymph nodes, and of H&E from {_PCAM}",
+        credit=f"Simulated deep-UV images of procedural lymph nodes, and of H&E from {_PCAM} "
+        f"{_FOREIGN} {_EBHI}",
     )
     return Dataset("simulated deep-UV lymph node", examples), options
 

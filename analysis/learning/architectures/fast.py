@@ -18,12 +18,12 @@ FIELD_PX = 147
 """The side of the square that one feature sees."""
 STRIDE_PX = 16
 FEATURES = 256
-_PRETRAINED = "timm/resnet18.tv_in1k"
+PRETRAINED = "timm/resnet18.tv_in1k"
 _MEAN, _SPREAD = 0.45, 0.225
 _MIN_IMAGE_PX, _MAX_WINDOW_PX = 96, 275
 
 
-def _convolve(x: Tensor, conv: nn.Module, norm: nn.Module, stride: int, dilation: int) -> Tensor:
+def convolve(x: Tensor, conv: nn.Module, norm: nn.Module, stride: int, dilation: int) -> Tensor:
     """Fixed batch statistics are folded into the weights, which saves a pass over memory."""
     assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
     if norm.training:
@@ -34,7 +34,7 @@ def _convolve(x: Tensor, conv: nn.Module, norm: nn.Module, stride: int, dilation
     return functional.conv2d(x, weight, bias, stride, 0, dilation)
 
 
-def _max_pool(x: Tensor) -> Tensor:
+def max_pool(x: Tensor) -> Tensor:
     """3 × 3 at a stride of 2. Without gradients, slices beat `max_pool2d`, which keeps indices."""
     if x.requires_grad:
         return functional.max_pool2d(x, 3, 2)
@@ -42,7 +42,7 @@ def _max_pool(x: Tensor) -> Tensor:
     return torch.maximum(x[..., :-2:2], x[..., 1:-1:2]).clamp_(min=x[..., 2::2])
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(inputs, outputs, 3, bias=False), nn.BatchNorm2d(outputs)
@@ -55,12 +55,12 @@ class _Block(nn.Module):
     def forward(self, x: Tensor, dilation: int, keep_all: bool) -> Tensor:
         """With `keep_all`, a block that would halve the resolution dilates instead."""
         stride, later = (1, 2 * dilation) if keep_all else (1 + self.halves, dilation)
-        y = _convolve(x, self.conv1, self.bn1, stride, dilation).relu_()
-        y = _convolve(y, self.conv2, self.bn2, 1, later)
+        y = convolve(x, self.conv1, self.bn1, stride, dilation).relu_()
+        y = convolve(y, self.conv2, self.bn2, 1, later)
         edge = dilation + stride * later
         skip = x[:, :, edge::stride, edge::stride][:, :, : y.shape[2], : y.shape[3]]
         if self.halves:
-            skip = _convolve(skip, self.downsample[0], self.downsample[1], 1, 1)
+            skip = convolve(skip, self.downsample[0], self.downsample[1], 1, 1)
         return y.add_(skip).relu_()
 
 
@@ -73,14 +73,14 @@ class FastNetwork(Network):
             raise ValueError(f"the window must be {FIELD_PX} px plus a multiple of {STRIDE_PX}")
         self._cells = 1 + (window_px - FIELD_PX) // STRIDE_PX
         self.conv1, self.bn1 = nn.Conv2d(channels, 64, 7, bias=False), nn.BatchNorm2d(64)
-        self.layer1 = nn.ModuleList([_Block(64, 64), _Block(64, 64)])
-        self.layer2 = nn.ModuleList([_Block(64, 128), _Block(128, 128)])
-        self.layer3 = nn.ModuleList([_Block(128, FEATURES)])
+        self.layer1 = nn.ModuleList([Block(64, 64), Block(64, 64)])
+        self.layer2 = nn.ModuleList([Block(64, 128), Block(128, 128)])
+        self.layer3 = nn.ModuleList([Block(128, FEATURES)])
         self.head = nn.Linear(FEATURES, classes)
 
     def maps(self, windows: Tensor, step_px: int = STRIDE_PX) -> Tensor:
-        x = _convolve((windows - _MEAN) / _SPREAD, self.conv1, self.bn1, 2, 1)
-        x, spacing_px, dilation = _max_pool(x).relu(), 4, 1
+        x = convolve((windows - _MEAN) / _SPREAD, self.conv1, self.bn1, 2, 1)
+        x, spacing_px, dilation = max_pool(x).relu(), 4, 1
         for block in (*self.layer1, *self.layer2, *self.layer3):
             keep_all = bool(block.halves) and spacing_px == step_px
             x = block(x, dilation, keep_all)
@@ -99,7 +99,7 @@ class FastNetwork(Network):
         return x
 
     def load_pretrained(self) -> None:
-        weights, channels = download_weights(_PRETRAINED), self.conv1.in_channels
+        weights, channels = download_weights(PRETRAINED), self.conv1.in_channels
         if channels != 3:
             colours = weights["conv1.weight"].repeat(1, math.ceil(channels / 3), 1, 1)
             grey = weights["conv1.weight"].sum(dim=1, keepdim=True)
@@ -127,6 +127,6 @@ ARCHITECTURES = {
         _geometry,
         _stages,
         views=8,
-        credit=f"Started from {_PRETRAINED} (torchvision, trained on ImageNet; BSD-3-Clause).",
+        credit=f"Started from {PRETRAINED} (torchvision, trained on ImageNet; BSD-3-Clause).",
     )
 }

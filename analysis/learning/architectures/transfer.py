@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ....acquire.errors import InputError
+from ....acquire.optional import import_extra
 from ..loop import Stage
 from .base import Architecture, Geometry, Network, download_weights
 
@@ -18,28 +18,16 @@ _MIN_PX, _MAX_PX = 96, 299
 _VGG_HIDDEN = 256
 
 
-class _Backbone(Network):
+class TimmNetwork(Network):
+    """One of timm's networks, with a head of our own."""
+
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, weights: str, channels: int, classes: int, window_px: int) -> None:
+    def __init__(self, body: Any, channels: int, classes: int) -> None:
         super().__init__()
-        try:
-            import timm
-        except ImportError:
-            raise InputError(
-                f'{weights.split(".")[0]} needs timm: pip install "optibiopsy[timm]"'
-            ) from None
-        self._weights, self._channels = weights, channels
-        with torch.device("meta"):  # VGG's own classifier, which is dropped, takes 480 MB
-            body: Any = timm.create_model(weights, in_chans=channels, num_classes=0)
-        body.pre_logits = nn.Identity()
-        self.body: Any = body.to_empty(device="cpu")
-        for layer in self.body.modules():
-            if isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
-                layer.reset_parameters()
-            if isinstance(layer, nn.Conv2d):
-                nn.init.kaiming_normal_(layer.weight)
+        self.body: Any = body
+        self._channels = channels
         for name, key in (("mean", "mean"), ("spread", "std")):
             values = torch.tensor(body.pretrained_cfg[key])
             self.register_buffer(name, (values if channels == 3 else values.mean()).view(-1, 1, 1))
@@ -48,16 +36,33 @@ class _Backbone(Network):
     def maps(self, windows: Tensor) -> Tensor:
         return self.body.forward_features((windows - self.mean) / self.spread)
 
+    def published_weights(self) -> dict[str, Tensor]:
+        return download_weights(self.body.pretrained_cfg["hf_hub_id"])
+
     def load_pretrained(self) -> None:
         from timm.models import adapt_input_conv
 
-        weights = download_weights(f"timm/{self._weights}")
+        weights = self.published_weights()
         first = f"{self.body.pretrained_cfg['first_conv']}.weight"
         weights[first] = adapt_input_conv(self._channels, weights[first])
         own = self.body.state_dict()
         self.body.load_state_dict(
             {name: own[name] if "num_batches" in name else weights[name] for name in own}
         )
+
+
+class _Backbone(TimmNetwork):
+    def __init__(self, weights: str, channels: int, classes: int, window_px: int) -> None:
+        timm = import_extra("timm", "timm", weights.split(".")[0])
+        with torch.device("meta"):  # VGG's own classifier, which is dropped, takes 480 MB
+            body = timm.create_model(weights, in_chans=channels, num_classes=0)
+        body.pre_logits = nn.Identity()
+        for layer in body.to_empty(device="cpu").modules():
+            if isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
+                layer.reset_parameters()
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+        super().__init__(body, channels, classes)
 
 
 class _Vgg(_Backbone):
