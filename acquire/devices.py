@@ -161,6 +161,8 @@ class Sensor:
     binnings: tuple[int, ...]
     gain: float | None
     """As it was found, or None if it has none to set."""
+    blocks_shutter: bool = False
+    """Whether a shutter has to wait for the end of an exposure before it can close."""
 
 
 @dataclass(frozen=True)

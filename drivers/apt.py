@@ -21,7 +21,9 @@ def _short(message: int, first: int = _CHANNEL, second: int = 0) -> bytes:
     return struct.pack("<HBBBB", message, first, second, _MOUNT, _HOST)
 
 
-_DIALECT = Dialect(115200, b"", _short(_INFO, 0), rb"\x06\x00\x54\x00\x81.{85}")
+_DIALECT = Dialect(
+    115200, b"", _short(_INFO, 0), rb"\x06\x00\x54\x00\x81.{85}", speaks_unasked=True
+)
 
 
 class AptMount:

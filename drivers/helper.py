@@ -100,6 +100,13 @@ class Helper:
                 self.close()
                 raise DeviceError(f"{self._name} could not be restarted: {error}") from None
 
+    def replace_hung(self, restarts: int) -> None:
+        """Kills and restarts the process, unless that has happened since `restarts` was read."""
+        with self._lock:
+            if restarts == self.restarts:
+                self.child.process.kill()
+                self.restart()
+
     def close(self) -> None:
         self.child.close(2 * _CLOSE_S)
 

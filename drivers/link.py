@@ -26,6 +26,8 @@ class Dialect:
     """A harmless request whose reply is unlike any other."""
     probe_reply: bytes
     """A pattern for that reply."""
+    speaks_unasked: bool = False
+    """Otherwise, whatever waits on the line before a request is noise."""
 
 
 class Link:
@@ -58,6 +60,8 @@ class Link:
                     self._open()
                 if self._in_doubt:
                     self._synchronise()
+                elif not self._dialect.speaks_unasked:
+                    self._port.reset_input_buffer()  # a stray digit would join the next number
                 self._in_doubt = True
                 yield
                 self._in_doubt = False

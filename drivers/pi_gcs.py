@@ -1,5 +1,6 @@
 """Physik Instrumente controllers that speak GCS 2.0: the C-867 XY stage and E-7xx piezos."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -114,7 +115,10 @@ class GcsAxes:
         lines = self._query(f"{query} {' '.join(self._axes)}", rf"(\w+)=({_NUMBER})")
         if [line[1] for line in lines] != self._axes:
             raise DeviceError(f"the {self._link.name} answered {query} for other axes")
-        return [float(line[2]) for line in lines]
+        values = [float(line[2]) for line in lines]
+        if not all(math.isfinite(value * self._um_per_unit) for value in values):
+            raise DeviceError(f"the {self._link.name} answered {query} with {values}")
+        return values
 
 
 class GcsPiezo(GcsAxes):

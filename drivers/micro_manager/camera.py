@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ _MAX_BUFFERED_FRAMES = 1024
 
 
 class CoreCamera(CoreDevice):
-    def __init__(self, core: Any, label: str, spec: Camera) -> None:
+    def __init__(self, core: Any, label: str, spec: Camera, blocks_shutter: bool) -> None:
         super().__init__(core, label)
         self._spec, self._failure = spec, ""
         core.setCameraDevice(label)
@@ -31,7 +31,7 @@ class CoreCamera(CoreDevice):
         # Adapters spell a binning as 2, or as 2x2.
         self._binnings = {int(n): v for v in allowed or () if (n := str(v).split("x")[0]).isdigit()}
         self._bin(1)
-        self._sensor = self._describe_sensor()
+        self._sensor = replace(self._describe_sensor(), blocks_shutter=blocks_shutter)
         self._folder = tempfile.TemporaryDirectory(prefix="optibiopsy-", ignore_cleanup_errors=True)
         size = self._sensor.height * self._sensor.width * 4 * np.dtype(self._sensor.dtype).itemsize
         self._shared = np.memmap(Path(self._folder.name, "frame"), np.uint8, "w+", shape=size)

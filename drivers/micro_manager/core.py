@@ -36,6 +36,7 @@ class Core:
                 factory = EntryPoint(label, device.factory, "").load()
                 self._core.loadPyDevice(label, factory(**device.options))
                 self._core.initializeDevice(label)
+        self._shutter_adapters: set[str] = set()
         self._core.setAutoShutter(False)  # light is switched only under a lease
         for label in self._labels(DeviceType.Shutter):
             Shutter(self._core, label).set_on(False)
@@ -54,10 +55,16 @@ class Core:
             raise InputError(unknown(name, label, present))
         return label
 
+    def _adapter(self, label: str) -> str:
+        """Micro-Manager lets one call at a time into an adapter, or into a Python device."""
+        python = hasattr(self._core, "isPyDevice") and self._core.isPyDevice(label)
+        return label if python else self._core.getDeviceLibrary(label)
+
     def camera(self, section: dict[str, Any]) -> CoreCamera:
+        """Comes after the gates."""
         spec = Camera(**section)
         label = self._label(DeviceType.Camera, spec.device, self._core.getCameraDevice())
-        return CoreCamera(self._core, label, spec)
+        return CoreCamera(self._core, label, spec, self._adapter(label) in self._shutter_adapters)
 
     def stage(self, section: dict[str, Any]) -> "Drive":
         label = self._label(DeviceType.XYStage, section["device"], self._core.getXYStageDevice())
@@ -75,6 +82,7 @@ class Core:
 
     def gate(self, label: str | None, lease_s: float) -> Guardian:
         label = self._label(DeviceType.Shutter, label, self._core.getShutterDevice())
+        self._shutter_adapters |= {self._adapter(label)}
         return Guardian(Shutter(self._core, label), lease_s)
 
     def close(self) -> None:

@@ -20,6 +20,8 @@ from ..guardian import GuardedGate
 from ..helper import SLOW_S, Helper
 
 _CORE = "core"
+_SHUT_S = 2.0
+"""Longer than a shutter that answers takes to report that it is stuck."""
 _PRETEND = ("of DemoCamera,", "of SequenceTester,", "of optibiopsy.simulators.")
 
 
@@ -39,10 +41,28 @@ class Host:
 
     def gate(self, source: str, label: str | None, lease_s: float) -> GuardedGate:
         self.helper.make(source, _CORE, "gate", label, lease_s)
-        return GuardedGate(self.helper, source)
+        return _Gate(self.helper, source, lease_s)
 
     def close(self) -> None:
         self.helper.close()
+
+
+class _Gate(GuardedGate):
+    def __init__(self, helper: Helper, name: str, lease_s: float) -> None:
+        super().__init__(helper, name)
+        self._patience_s = max(_SHUT_S, lease_s + 1)  # an exposure may block it for a lease
+
+    def shut(self) -> None:
+        """A call that hangs, such as a camera's in the same adapter, would keep the shutter open.
+
+        Only a new host can reach it then, and that closes every shutter as it loads.
+        """
+        closing = self._helper.submit(self._name, "shut")
+        restarts = self._helper.restarts
+        if wait([closing], self._patience_s).done:
+            return closing.result()
+        self._helper.replace_hung(restarts)
+        return super().shut()
 
 
 class _Proxy:

@@ -244,6 +244,17 @@ def test_the_led_goes_off_when_the_program_dies_or_hangs(simulated_rig, tmp_path
             process.kill()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_shutter_is_closed_through_a_new_micro_manager_if_that_hangs(simulated_rig):
+    world = simulated_rig("duv-manual", specimen="glass")
+    with open_rig(world.rig) as microscope:
+        gate = microscope.devices.gates["LED"]
+        gate.open()
+        gate._helper.child.process.send_signal(signal.SIGSTOP)
+        microscope.light.off()
+        assert [event["on"] for event in world.events("light")] == [True, False]
+
+
 def test_a_manual_stage_waits_for_the_operator(simulated_rig):
     world, requests = simulated_rig("duv-manual"), []
     with open_rig(patient(world.rig)) as microscope:

@@ -9,6 +9,8 @@ import pytest
 
 from optibiopsy.acquire.devices import CameraSetup, Operator
 from optibiopsy.acquire.errors import DeviceError, InputError
+from optibiopsy.acquire.modalities import make_imager
+from optibiopsy.acquire.plan.camera import BrightfieldSettings
 from optibiopsy.acquire.rig import Camera, Focus, Laser, Rig, Shutter, Stage, Waveplate
 from optibiopsy.drivers.by_hand import ManualStage
 from optibiopsy.drivers.connect import Connection, connect
@@ -275,6 +277,13 @@ def test_camera(microscopes, rig):
         camera.stop_sequence()
     camera.configure(CameraSetup(7.0, 1.0, 1, roi))
     assert snap(camera).shape == first.shape
+
+
+def test_a_shutter_in_the_cameras_adapter_limits_the_exposure_to_a_lease(microscopes):
+    make_imager(microscopes("multispectral"), BrightfieldSettings(exposure_ms=5000))
+    make_imager(microscopes("demo"), BrightfieldSettings(exposure_ms=370))
+    with pytest.raises(InputError, match=r"760 ms is longer than limits\.lease_s"):
+        make_imager(microscopes("demo"), BrightfieldSettings(exposure_ms=380))  # a band doubles it
 
 
 def test_native_colour_comes_in_rgb_order(tmp_path):
