@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,12 @@ def require_unused(path: Path) -> None:
     """Refuses an output path that already holds something."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists; choose another --out, or remove it first")
+
+
+def numbered(name: str) -> Iterator[str]:
+    """name, name-2, name-3 and so on, for finding one that is free."""
+    yield name
+    yield from (f"{name}-{number}" for number in count(2))
 
 
 def make_folder(path: Path) -> None:

@@ -25,10 +25,17 @@ class Microscope:
         self.simulated = rig.simulation is not None or devices.simulated
         self.interlocks = Interlocks(rig, devices)
         self.light = Light(devices.gates, self.interlocks.permit_light)
+        self.unrecorded_mj = 0.0
+        """Light that no run has recorded: from live views, overviews and focusing."""
         self._stage_at: tuple[float, ...] | None = None
         self._focus_at: float | None = None
         self._waveplate_at: float | None = None
         self._retracted_from: float | None = None
+
+    def claim_dose(self) -> float:
+        """Hands the unrecorded light over to a run, or drops it with the slide that it fell on."""
+        dose_mj, self.unrecorded_mj = self.unrecorded_mj, 0.0
+        return dose_mj
 
     def position_um(self) -> tuple[float, float]:
         """The sample point on the optical axis."""

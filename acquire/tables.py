@@ -132,6 +132,15 @@ def _unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
+def read_own_table(path: Path) -> list[dict[str, str]]:
+    """What `write_table` wrote, with its column names exactly as they are."""
+    try:
+        columns, *rows = csv.reader(io.StringIO(read_text(path), newline=""))
+    except (csv.Error, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    return [dict(zip(map(_unescape, columns), map(_unescape, row), strict=False)) for row in rows]
+
+
 def write_table(
     path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None
 ) -> None:

@@ -10,7 +10,7 @@ from ..acquire.images import Image, Window
 from ..acquire.plan import Sample
 from ..acquire.spec import Spec
 from ..acquire.store import Run
-from ..acquire.tile import PixelFormat, Tile
+from ..acquire.tile import PixelFormat, Tile, turn
 
 Row = dict[str, Any]
 """Plain numbers and text, by column name.
@@ -32,6 +32,16 @@ class Slide:
     sample: Sample = field(default_factory=Sample)
     run: Run | None = None
     progress: Progress = lambda done, total: None
+
+    @property
+    def rotation_deg(self) -> float:
+        """From the sample's axes to the image's, which turn with the tiles of a run."""
+        return self.run.format.rotation_deg if self.run else 0.0
+
+    def to_sample(self, x_px: Any, y_px: Any) -> tuple[Any, Any]:
+        """Where points of the image lie on the sample, in µm. Takes numbers or arrays."""
+        pixel_um, (x_um, y_um) = self.image.format.require_pixel_um(), self.image.origin_um
+        return turn(x_um + x_px * pixel_um, y_um + y_px * pixel_um, self.rotation_deg)
 
 
 class Findings(Spec):

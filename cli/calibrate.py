@@ -10,7 +10,6 @@ from . import common
 from .common import say
 
 commands = typer.Typer()
-_STOPPED = 130
 _WHAT = "power, line-phase, pixel-size, distortion, offset, dark, flat or white-balance."
 
 
@@ -43,11 +42,8 @@ def calibrate(
     import signal
 
     from ..workflows import calibrating
-    from ..workflows.simulation import SimulatorOptions
 
-    simulator = SimulatorOptions().replace(
-        specimen=specimen, specimen_pixel_um=specimen_pixel_um, seed=seed, fast=fast, faults=fault
-    )
+    simulator = common.simulator_options(specimen, specimen_pixel_um, seed, fast, fault)
     files = {key: path for key, path in (("plan", plan), ("table", table)) if path}
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # also ends a wait for typing
     say(f"Calibrating {what}.")
@@ -62,6 +58,6 @@ def calibrate(
         )
     except (Stopped, KeyboardInterrupt):
         say("Stopped. Nothing was saved.")
-        raise typer.Exit(_STOPPED) from None
+        raise typer.Exit(common.STOPPED) from None
     print(outcome.message)
     say(f"Saved: {outcome.file}\nPlot: {outcome.plot}")

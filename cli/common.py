@@ -13,6 +13,11 @@ from ..acquire.errors import InputError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from ..workflows.simulation import SimulatorOptions
+
+STOPPED = 130
+"""The exit status after Ctrl-C."""
+
 RigOption = Annotated[
     str, typer.Option("--rig", metavar="RIG", help="A rig file, or sim:PRESET for a simulator.")
 ]
@@ -53,6 +58,15 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set takes KEY=VALUE, each key once; got {pair!r}")
         settings[key.strip()] = value.strip()
     return settings
+
+
+def simulator_options(
+    specimen: str | None, pixel_um: float | None, seed: int, fast: bool, faults: list[str] | None
+) -> "SimulatorOptions":
+    from ..workflows.simulation import SimulatorOptions
+
+    options = {"specimen": specimen, "specimen_pixel_um": pixel_um, "seed": seed, "fast": fast}
+    return SimulatorOptions.parse(options | {"faults": faults}, "the simulator")
 
 
 def progress_display() -> "Progress":

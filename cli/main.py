@@ -1,5 +1,6 @@
 """The command's entry point, and its exit statuses."""
 
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -43,6 +44,8 @@ def _fail(error: BaseException, status: int) -> NoReturn:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no µ in some code pages
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="optibiopsy")
     except InputError as error:

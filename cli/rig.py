@@ -26,16 +26,10 @@ def simulate(
     fault: common.FaultOption = None,
 ) -> None:
     """Serve a simulated microscope until Ctrl-C or SIGTERM."""
-    from ..workflows.simulation import SimulatorOptions, serve_until_signalled
+    from ..workflows.simulation import serve_until_signalled
 
-    options = SimulatorOptions().replace(
-        specimen=specimen,
-        specimen_pixel_um=specimen_pixel_um,
-        seed=seed,
-        fast=fast,
-        log=log,
-        faults=fault,
-    )
+    simulator = common.simulator_options(specimen, specimen_pixel_um, seed, fast, fault)
+    options = simulator.replace(log=log)
     serve_until_signalled(preset, options, write_rig, lambda: say(f"Ready: --rig {write_rig}"))
 
 

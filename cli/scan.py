@@ -15,7 +15,9 @@ from .console import has_display, open_demo
 from .watch import pause_on_enter, watch
 
 commands = typer.Typer()
-_STOPPED = 130
+
+Json = Annotated[bool, typer.Option("--json", help="Print events as JSON lines.")]
+Home = Annotated[bool, typer.Option("--home", help="Home the stage if it needs it.")]
 
 
 @commands.command()
@@ -45,9 +47,9 @@ def scan(
     rig: common.RigOption,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print events as JSON lines.")] = False,
+    json: Json = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the preflight.")] = False,
-    home: Annotated[bool, typer.Option("--home", help="Home the stage if it needs it.")] = False,
+    home: Home = False,
     specimen: common.Specimen = None,
     specimen_pixel_um: common.SpecimenPixelUm = None,
     seed: common.Seed = 0,
@@ -55,15 +57,8 @@ def scan(
     fault: common.FaultOption = None,
 ) -> None:
     """Scan a plan into a run folder."""
-    from ..workflows.simulation import SimulatorOptions
-
-    def may_home() -> bool:
-        question = "The stage is not referenced. Homing crosses its whole travel. Home it now?"
-        return not dry_run and (home or confirm(question))
-
-    simulator = SimulatorOptions().replace(
-        specimen=specimen, specimen_pixel_um=specimen_pixel_um, seed=seed, fast=fast, faults=fault
-    )
+    simulator = common.simulator_options(specimen, specimen_pixel_um, seed, fast, fault)
+    may_home = (lambda: False) if dry_run else _homing(home)
     _scan(plan, rig, out, json, dry_run, resume=resume, may_home=may_home, simulator=simulator)
 
 
@@ -73,7 +68,7 @@ def queue(
     rig: common.RigOption,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one run for each plan.")],
     resume: Annotated[bool, typer.Option("--resume", help="Continue the queue in --out.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print events as JSON lines.")] = False,
+    json: Json = False,
 ) -> None:
     """Check several plans, then scan them one after another."""
     from ..workflows.queueing import scan_queue
@@ -82,6 +77,11 @@ def queue(
         runs = scan_queue(plans, rig, out, resume=resume, on_event=show, confirm=_ask_operator())
     for run, manifest in runs.items():
         _report(run, manifest)
+
+
+def _homing(allowed: bool) -> Callable[[], bool]:
+    question = "The stage is not referenced. Homing crosses its whole travel. Home it now?"
+    return lambda: allowed or confirm(question)
 
 
 def _ask_operator() -> Callable[[str], bool] | None:
@@ -118,7 +118,7 @@ def _scan(
 def _report(run: Path, manifest: Any) -> None:
     if manifest.status == "stopped":
         say("Stopped. The stored tiles are safe, and --resume continues from them.")
-        raise typer.Exit(_STOPPED)
+        raise typer.Exit(common.STOPPED)
     if manifest.problems:
         failed = " and ".join(manifest.problems)
         raise Fault(f"every tile is stored, but {failed} failed; try: optibiopsy rebuild {run}")

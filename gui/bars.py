@@ -3,8 +3,8 @@
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QWidget
 
-from ..workflows.console.advice import duration
 from ..workflows.console.session import CHECKING
+from ..workflows.preflight import duration
 from .hub import Hub
 from .widgets import button, column, label, row, set_role
 

@@ -1,6 +1,5 @@
 """A picture in micrometres that pans and zooms, with a scale bar. Both views are one."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QImage, QPainter, QPen, QTransform
 from qtpy.QtWidgets import QGraphicsView
 
+from ..acquire.images.picture import scale_bar
 from . import theme
 from .qt import Signal
 
@@ -141,10 +141,7 @@ class Canvas(pg.GraphicsView):
             self.repaint_soon()
 
     def _paint_scale_bar(self, painter: QPainter) -> None:
-        longest_um = min(140, self.width() / 3) * self.um_per_px
-        decade = 10 ** math.floor(math.log10(longest_um))
-        length_um = decade * max(step for step in (1, 2, 5) if step * decade <= longest_um * 1.001)
-        text = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+        length_um, text = scale_bar(min(140, self.width() / 3) * self.um_per_px)
         bar, high = length_um / self.um_per_px, painter.fontMetrics().height() + 4
         top = self.viewport().height() - _MARGIN_PX - high
         painter.fillRect(QRectF(_MARGIN_PX, top, bar + 6, high), QColor(0, 0, 0, 190))

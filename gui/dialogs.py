@@ -8,8 +8,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QDialog, QFileDialog, QLabel, QLineEdit, QWidget
 
-from ..workflows.console import session
 from ..workflows.console.advice import EXPECTED, advice
+from ..workflows.console.question import Question as Request
 from .widgets import button, column, label, row
 
 _WIDTH_PX = 440
@@ -53,7 +53,7 @@ class Question(QDialog):
             self.accept()
 
 
-def relay(parent: QWidget, question: session.Question) -> Question:
+def relay(parent: QWidget, question: Request) -> Question:
     """Puts the rig's request to the operator. Whoever calls this deletes the dialog."""
     line = None if question.text is None else QLineEdit()
 

@@ -78,7 +78,7 @@ class Hub(QObject):
         """Of a long job on the rig that is not a scan, and their total."""
         self._waiting: list[tuple[Future[Any], Callable[[Any], Any], Callable[[], Any]]] = []
         self._edited_at: float | None = None
-        self._appraisal_due = self._modules_asked = False
+        self._appraisal_due = self._modules_asked = self._rig_edited = False
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._tick)
         self._timer.start(_TICK_MS)
@@ -173,6 +173,12 @@ class Hub(QObject):
         """Call after changing the draft."""
         self._edited_at = time.monotonic()
         self.plan_edited.emit()
+
+    def set_line_phase(self, lag_us: float) -> None:
+        if microscope := self.session.microscope:
+            jobs.set_line_phase(microscope, self.draft.settings().objective, lag_us)
+            self.draft.set_setting(("auto_phase",), False)
+            self._rig_edited = True
 
     def replace_plan(self) -> None:
         """Call after changes that the forms must show."""
@@ -279,9 +285,10 @@ class Hub(QObject):
 
     @told
     def _follow_settings(self) -> None:
+        rig_changed, self._rig_edited = self._rig_edited, False
         if showing := self.session.live_settings:
             wanted = for_focusing(self.draft.settings(), self.quick_frames)
-            if wanted != showing:
+            if wanted != showing or rig_changed:
                 self.session.live(wanted)
 
     def _appraise(self) -> None:

@@ -11,7 +11,7 @@ from ..acquire.files import output_folder, require_unused, write_json
 from ..acquire.images import Window, open_image
 from ..acquire.store import Run, read_placements
 from ..acquire.tables import write_table
-from ..acquire.tile import Tile, TileFormat, TileRecord, turn
+from ..acquire.tile import Tile, TileFormat, TileRecord
 from ..analysis.interface import Analysis, Progress, Row, Slide
 from ..analysis.registry import make_analysis
 from .report import FINDINGS, write_analysis_report
@@ -83,11 +83,8 @@ def _tile(slide: Slide, number: int) -> Tile:
 
 def _place(slide: Slide, window: Window) -> Row:
     place: Row = {"x_px": window.x, "y_px": window.y}
-    if pixel_um := slide.image.format.pixel_um:
-        x_um, y_um = slide.image.origin_um
-        angle = slide.run.format.rotation_deg if slide.run else 0.0  # of the mosaic's axes
-        x_um, y_um = turn(x_um + window.x * pixel_um, y_um + window.y * pixel_um, angle)
-        place |= {"x_um": x_um, "y_um": y_um}
+    if slide.image.format.pixel_um:
+        place["x_um"], place["y_um"] = slide.to_sample(window.x, window.y)
     return place
 
 

@@ -3,14 +3,13 @@
 import contextlib
 import datetime
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..acquire.errors import InputError
-from ..acquire.files import make_folder, replacing, write_json
+from ..acquire.files import make_folder, numbered, replacing, write_json
 from ..acquire.microscope import Microscope
 from ..acquire.modalities import Checkpoint
 from ..acquire.rig import Rig
@@ -158,7 +157,7 @@ def _run(what: str, settings: Spec, job: Job, rig_file: Path | None) -> Outcome:
 
 
 def _unused(folder: Path, name: str) -> Path:
-    files = (folder / f"{name}{f'-{n}' if n > 1 else ''}.json" for n in itertools.count(1))
+    files = (folder / f"{each}.json" for each in numbered(name))
     return next(file for file in files if not file.exists())
 
 

@@ -1,8 +1,8 @@
 """The demonstration: a small scan of simulated colon, in real time."""
 
-from itertools import count
 from pathlib import Path
 
+from ..acquire.files import numbered
 from ..acquire.plan import Plan
 from .simulation import SimulatorOptions
 
@@ -20,5 +20,4 @@ PLAN = Plan.model_validate(
 
 
 def unused_folder() -> Path:
-    names = (Path("demo-run" if n == 1 else f"demo-run-{n}") for n in count(1))
-    return next(name for name in names if not name.exists())
+    return next(path for path in map(Path, numbered("demo-run")) if not path.exists())

@@ -33,14 +33,18 @@ class Estimate:
     """Whether tissue finding or sampling may leave tiles out."""
 
     def __str__(self) -> str:
-        minutes, seconds = divmod(round(self.seconds), 60)
-        hours, minutes = divmod(minutes, 60)
-        time = f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
         return (
             f"{'At most ' * self.at_most}{self.tiles} tile{'s' * (self.tiles != 1)}: "
-            f"about {time.removeprefix('0 min ')}, {_size(self.size_bytes)}, "
+            f"about {duration(self.seconds)}, {_size(self.size_bytes)}, "
             f"and {self.dose_mj:,.1f} mJ of light ({self.tile_dose_mj:.3g} mJ a tile)"
         )
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def _size(count: int) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,24 @@ from ..acquire.tile import Flaw
 
 FINDINGS = "findings.json"
 _NOTABLE = ("fault", "analysis_failed", "watcher_failed", "paused", "slide_check", "retaking")
+_UNSET = "–"
 _MAX_EVENTS = 200
 _MAX_LOOKS = 24
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return _UNSET
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {_shown(each)}" for key, each in value.items()) or "–"
+        known = {key: _shown(each) for key, each in value.items()}
+        return (
+            ", ".join(f"{key}: {text}" for key, text in known.items() if text != _UNSET) or _UNSET
+        )
     if isinstance(value, list | tuple):
-        return ", ".join(map(_shown, value)) or "–"
-    return {None: "–", "": "–"}.get(value) or str(value)
+        return ", ".join(map(_shown, value)) or _UNSET
+    return _UNSET if value is None or value == "" else str(value)
 
 
 def _is_brief(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..acquire.errors import InputError, OptibiopsyError
+from ..acquire.errors import InputError, InterlockError, OptibiopsyError
 from ..acquire.microscope import Microscope
 from ..acquire.modalities import make_imager
 from ..acquire.plan.modalities import SETTINGS
@@ -54,6 +54,8 @@ def _check_whole(microscope: Microscope) -> Iterator[Check]:
 
     def protection() -> str:
         microscope.interlocks.watch_trip_lines()
+        if latched := microscope.interlocks.tripped:
+            raise InterlockError(f"{latched}; then reset the trip")
         return "no trip"
 
     def power(objective: str) -> str:
@@ -99,4 +101,5 @@ def load_slide(microscope: Microscope, wait: Callable[[], None]) -> None:
     if place := microscope.rig.stage.load_um:
         microscope.move_to(*microscope.rig.stage.to_sample(*place))
     wait()
+    microscope.claim_dose()
     microscope.move_to(*here)

@@ -1,9 +1,9 @@
 """Looking after a stored run: verify it, rebuild what is derived, compress it."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ..acquire.cores import in_order
 from ..acquire.errors import InputError, OptibiopsyError, StoreError
 from ..acquire.plan import Plan
 from ..acquire.runner import Emit
@@ -22,10 +22,10 @@ def verify(path: Path | str, progress: Progress = lambda done, total: None) -> l
         run = Run(path)
     except StoreError as error:
         return [str(error)]
-    with run, ThreadPoolExecutor(4) as pool:
+    with run:
         slots = [(part, slot) for part in run.segments for slot in range(len(part.records))]
         problems = []
-        for done, problem in enumerate(pool.map(lambda pair: _damage(*pair), slots), 1):
+        for done, problem in enumerate(in_order(lambda pair: _damage(*pair), slots), 1):
             problems += [problem] if problem else []
             progress(done, len(slots))
         return [*problems, *_inconsistencies(run)]

@@ -73,8 +73,7 @@ def save_picture(
 
     items: list[tuple[str, Colour, int]] = [("SIMULATED", (255, 190, 0), 0)] if simulated else []
     if pixel_um:
-        length_um = _round_length(view.width / zoom * pixel_um / 5)
-        label = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+        length_um, label = scale_bar(view.width / zoom * pixel_um / 5)
         items.append((label, (255, 255, 255), round(length_um / pixel_um * zoom)))
     items += [(name, colour, 14) for name, colour in (legend or {}).items()]
     items += [(" ".join(title.split())[:70], (200, 200, 200), 0)] if title else []
@@ -103,6 +102,8 @@ def _font() -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(f"{package}/mpl-data/fonts/ttf/DejaVuSans.ttf", 15)
 
 
-def _round_length(at_most: float) -> float:
-    decade = 10 ** math.floor(math.log10(at_most))
-    return decade * max(step for step in (1, 2, 5) if step * decade <= at_most * 1.001)
+def scale_bar(at_most_um: float) -> tuple[float, str]:
+    """The longest round length that fits, in µm and in words."""
+    decade = 10 ** math.floor(math.log10(at_most_um))
+    length_um = decade * max(step for step in (1, 2, 5) if step * decade <= at_most_um * 1.001)
+    return length_um, f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"

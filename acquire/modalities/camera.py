@@ -58,6 +58,7 @@ class CameraImager(Imager):
         self._setup = setup
         self.settings = settings.replace(exposure_ms=self._camera.configure(setup))
         self._shots = self._bands(settings) or [None]
+        self._require_interruptible()
         self._open_s = light.shutter.open_ms / 1000 if light.shutter else 0.0
         self.frames_skipped = 0
         """Passed over by `stream` to show a newer one."""
@@ -78,6 +79,17 @@ class CameraImager(Imager):
             settings=self.settings.model_dump(mode="json"),
         )
         self._estimate()
+
+    def _require_interruptible(self) -> None:
+        """After a crash, light must go off within a lease, even in the middle of an exposure."""
+        longest_ms = max(self._for(band).exposure_ms for band in self._shots)
+        lease_s = self.microscope.rig.limits.lease_s
+        if self._camera.sensor.blocks_shutter and longest_ms > 1000 * lease_s:
+            raise InputError(
+                f"an exposure of {longest_ms:g} ms is longer than limits.lease_s ({lease_s:g} s), "
+                "and the shutter cannot close during it, because it is in the camera's own "
+                "Micro-Manager adapter; shorten it, or switch the light in another way"
+            )
 
     def _estimate(self) -> None:
         rig, planes, shots = self.microscope.rig, self.format.planes, len(self._shots)
@@ -231,7 +243,7 @@ class CameraImager(Imager):
             raise
         finally:
             if lit:
-                self.dose_mj += self.power_mw * max(least_s, time.monotonic() - began)
+                self._count_dose(self.power_mw * max(least_s, time.monotonic() - began))
 
     def _await(
         self,

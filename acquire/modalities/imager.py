@@ -14,7 +14,7 @@ from ..microscope import Microscope
 from ..plan import Settings
 from ..rig import Objective
 from ..rig.calibration import FieldsFile
-from ..tile import Pixels, TileFormat, turn
+from ..tile import Pixels, TileFormat
 
 Checkpoint = Callable[[], None]
 """Called often during an exposure. It raises to abandon it."""
@@ -56,6 +56,10 @@ class Imager(ABC):
         self.microscope = microscope
         self.dose_mj = 0.0
         """All the light given so far, abandoned exposures included."""
+
+    def _count_dose(self, dose_mj: float) -> None:
+        self.dose_mj += dose_mj
+        self.microscope.unrecorded_mj += dose_mj
 
     @abstractmethod
     def prepare(self) -> None:
@@ -124,6 +128,5 @@ class Imager(ABC):
 
     def corner_to_axis_um(self) -> tuple[float, float]:
         """The vector from a tile's top-left corner to the optical axis."""
-        width, height = self.format.size_um
-        x, y = turn(width / 2, height / 2, self.format.rotation_deg)
+        x, y = self.format.half_diagonal_um
         return x - self.offset_um[0], y - self.offset_um[1]

@@ -41,7 +41,7 @@ class MultiphotonImager(Imager):
             objective=rig.objective_name(settings.objective), pmt_gain_v=gains | settings.pmt_gain_v
         )
         assert rig.laser
-        self._wavelength_nm = getattr(settings, "wavelength_nm", None) or rig.laser.wavelength_nm
+        self._wavelength_nm = settings.wavelength_nm or rig.laser.wavelength_nm
         interlocks.check_wavelength(self._wavelength_nm)
         self._curve = microscope.power_curve(settings.objective, self._wavelength_nm)
         for power_mw in settings.plane_powers_mw():
@@ -226,7 +226,7 @@ class MultiphotonImager(Imager):
         while frame.received < frame.length:
             checkpoint()
             count = min(round(_BLOCK_S * rate_hz), frame.length - frame.received)
-            self.dose_mj += power_mw * count / rate_hz
+            self._count_dose(power_mw * count / rate_hz)
             shown = frame.lines_done
             clipped = frame.add(self._scanner.read(count))
             lease.renew()

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from ..cores import in_order
 from ..store import Run
 from ..tile import TileRecord
 from .correlate import Match
@@ -13,7 +14,7 @@ from .orientation import Orientation, find_orientation
 from .overlap import Overlap, cell_means, compare, register
 from .pyramid import z_order
 from .source import TileSource
-from .workers import Progress, in_order
+from .workers import Progress
 
 _THUMBNAIL_CELLS = 24
 

@@ -1,23 +1,18 @@
-"""Running the mosaic's steps on all cores, with only a few results in hand at a time."""
+"""Keeping the heap and BLAS from slowing the mosaic's threads."""
 
 import ctypes
 import functools
 import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..cores import cores
+from ..cores import in_order as in_order
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
-_MOST_THREADS = 8
 
 
 def keep_freed_memory() -> None:
@@ -44,20 +39,3 @@ _thread_pools = functools.cache(ThreadpoolController)
 def serial_blas() -> AbstractContextManager[Any]:
     """Our matrices are small. BLAS threads would only spin on the cores that our own need."""
     return _thread_pools().limit(limits=1, user_api="blas")
-
-
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item]
-) -> Generator[Result, None, None]:
-    threads = min(_MOST_THREADS, cores())
-    pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads, "mosaic")
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

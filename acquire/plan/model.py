@@ -1,5 +1,6 @@
 """The plan as a whole."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,8 +22,10 @@ from ..tile import TileFormat
 from .modalities import SETTINGS
 from .options import Focusing, Quality, Sampling, SecondLook
 from .region import Region, Site
-from .region_files import read_polygons, read_region_files
+from .region_files import path_in, read_polygons, read_region_files
 from .settings import Settings
+
+_FILE_SETTINGS = ("model", "tree", "background", "mask")
 
 
 class Sample(Spec):
@@ -49,6 +52,12 @@ class AnalysisRequest(Spec):
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
+
+    def anchored(self, folder: Path) -> Self:
+        """With the files that it names in full, so that a run can be rebuilt from any folder."""
+        names = {key: name for key, name in self.settings.items() if key in _FILE_SETTINGS}
+        paths = {key: path_in(folder, str(name)).absolute() for key, name in names.items()}
+        return self.replace(**{key: str(at) for key, at in paths.items() if os.path.exists(at)})  # noqa: PTH110 (it also takes impossible names)
 
 
 class Plan(Spec):
@@ -118,9 +127,10 @@ class Plan(Spec):
         regions = [each for region in self.regions for each in read_region_files(region, folder)]
         sampling = self.sampling
         if sampling and sampling.exclude:
-            areas = read_polygons(folder / sampling.exclude.replace("\\", "/"), 1.0, (0.0, 0.0))
+            areas = read_polygons(path_in(folder, sampling.exclude), 1.0, (0, 0), may_be_empty=True)
             sampling = sampling.replace(exclude=None, exclude_um=(*sampling.exclude_um, *areas))
-        return self.with_regions(regions).replace(sampling=sampling)
+        analyses = [request.anchored(folder) for request in self.analyses]
+        return self.with_regions(regions).replace(sampling=sampling, analyses=analyses)
 
     @property
     def regions(self) -> tuple[Region, ...]:

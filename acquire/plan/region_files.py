@@ -16,7 +16,7 @@ def read_region_files(region: Region, folder: Path) -> list[Region]:
     """The region, or what its file holds. Paths are relative to `folder`."""
     if region.geojson and region.pixel_um:
         polygons = read_polygons(
-            _path(folder, region.geojson),
+            path_in(folder, region.geojson),
             region.pixel_um,
             (region.x_um, region.y_um),
             region.classes,
@@ -28,7 +28,7 @@ def read_region_files(region: Region, folder: Path) -> list[Region]:
         ]
     if not (name := region.position_list or region.useq):
         return [region]
-    path, read = _path(folder, name), _micro_manager if region.position_list else _useq
+    path, read = path_in(folder, name), _micro_manager if region.position_list else _useq
     try:
         points = list(dict.fromkeys(read(path)))
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -40,12 +40,17 @@ def read_region_files(region: Region, folder: Path) -> list[Region]:
     return [region.replace(position_list=None, useq=None, points_um=points, frame="stage")]
 
 
-def _path(folder: Path, name: str) -> Path:
+def path_in(folder: Path, name: str) -> Path:
+    """A file that a plan names, with either kind of slash."""
     return folder / name.replace("\\", "/")
 
 
 def read_polygons(
-    path: Path, pixel_um: float, origin_um: tuple[float, float], classes: tuple[str, ...] = ()
+    path: Path,
+    pixel_um: float,
+    origin_um: tuple[float, float],
+    classes: tuple[str, ...] = (),
+    may_be_empty: bool = False,
 ) -> list[Rings]:
     """A GeoJSON's areas in µm, each as its outline and then its holes. Overlaps are merged."""
     import shapely
@@ -59,6 +64,8 @@ def read_polygons(
             f"{path} has no class {missing[0]!r} (it has: {', '.join(sorted(present))})"
         )
     outlines = [each.outline for each in annotations if not classes or each.label in classes]
+    if not outlines and not may_be_empty:
+        raise InputError(f"{path} outlines no area; draw regions, not points or lines")
     merged = shapely.transform(shapely.union_all(outlines), lambda xy: xy * pixel_um + origin_um)
     parts: Any = shapely.get_parts(merged)
     return [[list(ring.coords) for ring in (p.exterior, *p.interiors)] for p in parts if p.area]

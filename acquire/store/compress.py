@@ -1,7 +1,6 @@
 """Lossless compression of a finished segment."""
 
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..cores import cores
+from ..cores import in_order
 from ..errors import StoreError
 from ..files import replacing
 from .segment import Segment
-
-_BATCH = 8
 
 
 def compress_segment(path: Path) -> None:
@@ -26,12 +23,12 @@ def compress_segment(path: Path) -> None:
     try:
         if source.compressed:
             return
-        with replacing(path) as draft, ThreadPoolExecutor(cores()) as pool:
-            _write_packed(source, draft, pool)
+        with replacing(path) as draft:
+            _write_packed(source, draft)
             copy = Segment(draft)
             try:
-                for slot in range(len(source.records)):
-                    copy.read(slot)
+                for _ in in_order(copy.read, range(len(source.records))):
+                    pass
             finally:
                 copy.close()
             source.close()
@@ -41,7 +38,7 @@ def compress_segment(path: Path) -> None:
         source.close()
 
 
-def _write_packed(source: Segment, draft: Path, pool: ThreadPoolExecutor) -> None:
+def _write_packed(source: Segment, draft: Path) -> None:
     planes, channels, height, width = source.format.shape
 
     def pack(slot: int) -> list[tuple[tuple[int, ...], bytes]]:
@@ -63,11 +60,9 @@ def _write_packed(source: Segment, draft: Path, pool: ThreadPoolExecutor) -> Non
             shuffle=True,
             compression="gzip",
         )
-        slots = range(len(source.records))
-        for start in slots[::_BATCH]:
-            for chunks in pool.map(pack, slots[start : start + _BATCH]):
-                for corner, data in chunks:
-                    packed.id.write_direct_chunk(corner, data)
+        for chunks in in_order(pack, range(len(source.records))):
+            for corner, data in chunks:
+                packed.id.write_direct_chunk(corner, data)
 
 
 def _shuffle_and_deflate(plane: np.ndarray) -> bytes:

@@ -25,6 +25,8 @@ class Manifest(Spec):
     timings: dict[str, Any] = {}  # noqa: RUF012
     dose_mj: float = 0.0
     """All the light given, abandoned exposures included."""
+    preview_dose_mj: float = 0.0
+    """Light from live views, overviews and focusing before the scan. It is not in `dose_mj`."""
     failed_tiles: tuple[int, ...] = ()
     skipped_tiles: tuple[int, ...] = ()
     """Tiles of the region that were left out on purpose."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...acquire.images import Image
 from ...acquire.tables import write_table
 from ...acquire.tile import PixelFormat, Tile
 from ..interface import Analysis, Findings, Row, Slide
@@ -57,9 +56,9 @@ class Fibrosis(Analysis[FibrosisSettings]):
 
         _settle_rows(rows, slide, found, removed)
         _write_features(out / FEATURES_FILE, before, after, self.format.simulated)
-        _write_strings(out / "strings.csv", after.strings, slide.image)
-        _write_candidates(out / "candidates.csv", candidates, chosen, slide.image)
-        write_outlines(out, removed, found.cell_px, slide.image)
+        _write_strings(out / "strings.csv", after.strings, slide)
+        _write_candidates(out / "candidates.csv", candidates, chosen, slide)
+        write_outlines(out, removed, found.cell_px, slide)
         Grid.of(found, removed, self.settings.grid_um).write(out / GRID_FILE, self.format.simulated)
         every = candidates.mask(np.ones_like(chosen))
         return Findings(
@@ -137,22 +136,25 @@ def _write_features(path: Path, before: Measurement, after: Measurement, simulat
     write_table(path, (row | {"simulated": simulated} for row in _compared(before, after)))
 
 
-def _write_strings(path: Path, strings: Strings, image: Image) -> None:
+def _write_strings(path: Path, strings: Strings, slide: Slide) -> None:
     columns = vars(strings.shapes) | {"cross_links": strings.links}
-    _write_objects(path, columns | {"aggregated": strings.aggregated}, image)
+    _write_objects(path, columns | {"aggregated": strings.aggregated}, slide)
 
 
-def _write_candidates(path: Path, candidates: Candidates, chosen: np.ndarray, image: Image) -> None:
+def _write_candidates(path: Path, candidates: Candidates, chosen: np.ndarray, slide: Slide) -> None:
     values = np.hstack([candidates.centres_um, candidates.features]).T
     columns = dict(zip(("x_um", "y_um", *FEATURES), values, strict=True))
-    _write_objects(path, columns | {"removed": chosen}, image)
+    _write_objects(path, columns | {"removed": chosen}, slide)
 
 
-def _write_objects(path: Path, columns: dict[str, np.ndarray], image: Image) -> None:
+def _write_objects(path: Path, columns: dict[str, np.ndarray], slide: Slide) -> None:
     """Positions become positions on the sample."""
-    x_um, y_um = image.origin_um
-    columns = columns | {"x_um": columns["x_um"] + x_um, "y_um": columns["y_um"] + y_um}
-    columns["simulated"] = np.full(len(columns["x_um"]), image.format.simulated)
+    format = slide.image.format
+    x_um, y_um = slide.to_sample(
+        *(columns[k] / format.require_pixel_um() for k in ("x_um", "y_um"))
+    )
+    columns = columns | {"x_um": x_um, "y_um": y_um}
+    columns["simulated"] = np.full(len(x_um), format.simulated)
     lists = [(v.round(3) if v.dtype.kind == "f" else v).tolist() for v in columns.values()]
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
     write_table(path, rows, list(columns))

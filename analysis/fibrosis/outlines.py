@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from shapely import affinity
 
 from ...acquire.geojson import Annotation, write_annotations
-from ...acquire.images import Image
+from ..interface import Slide
 from .runs import Runs
 
 LABEL = "disturbing collagen"
@@ -22,15 +21,14 @@ def outlines_of(mask: np.ndarray, cell_px: int) -> list[shapely.Geometry]:
     return list(shapely.transform(shapely.simplify(parts, 0.8), lambda xy: xy * cell_px))
 
 
-def write_outlines(out: Path, removed: np.ndarray, cell_px: int, image: Image) -> None:
+def write_outlines(out: Path, removed: np.ndarray, cell_px: int, slide: Slide) -> None:
     """In pixels for QuPath, and in µm on the sample for a plan's `sampling.exclude`."""
-    pixel_um, in_px = image.format.require_pixel_um(), outlines_of(removed, cell_px)
-    to_sample = [pixel_um, 0, 0, pixel_um, *image.origin_um]
-    in_um = [affinity.affine_transform(outline, to_sample) for outline in in_px]
+    in_px = outlines_of(removed, cell_px)
+    in_um = [shapely.transform(each, slide.to_sample, interleaved=False) for each in in_px]
     for name, unit, outlines in (("disturbing", "px", in_px), ("disturbing_um", "um", in_um)):
         annotations = [Annotation(each, LABEL, colour=COLOUR) for each in outlines]  # pyright: ignore[reportArgumentType]
         write_annotations(
-            out / f"{name}.geojson", annotations, unit=unit, simulated=image.format.simulated
+            out / f"{name}.geojson", annotations, unit=unit, simulated=slide.image.format.simulated
         )
 
 

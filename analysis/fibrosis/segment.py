@@ -1,15 +1,14 @@
 """Two passes over a slide of any size: one for its thresholds, one for its collagen."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...acquire.cores import cores
+from ...acquire.cores import in_order
 from ...acquire.errors import InputError
 from ...acquire.images import Window
 from ..interface import Slide
@@ -22,7 +21,6 @@ from .skeleton import branch_points, merge_close
 CHUNK_PX = 2048
 _MAX_SAMPLES = 1_500_000
 _MAX_CELLS = 200_000_000
-_MAX_WORKERS = 6
 _SKELETON_MARGIN_UM = 25.0
 
 
@@ -128,19 +126,20 @@ class _Passes:
 
     def _map(self, work: Callable[[Window, Window, np.ndarray], Any], margin: int) -> Iterator[Any]:
         """Reads on this thread and works on others, with only a few chunks in memory."""
-        image, workers = self._slide.image, min(cores(), _MAX_WORKERS)
-        pending = deque[Future[Any]]()
-        with ThreadPoolExecutor(workers) as pool:
-            for chunk in self._chunks:
-                top, left = max(0, chunk.y - margin), max(0, chunk.x - margin)
-                bottom = min(image.height, chunk.y + chunk.height + margin)
-                right = min(image.width, chunk.x + chunk.width + margin)
-                wider = Window(top, left, bottom - top, right - left)
-                pending.append(pool.submit(work, chunk, wider, image.read(wider)[0]))
-                while len(pending) > (0 if chunk is self._chunks[-1] else workers):
-                    yield pending.popleft().result()
-                    self._done += 1
-                    self._slide.progress(self._done, 2 * len(self._chunks))
+        image = self._slide.image
+
+        def read(chunk: Window) -> tuple[Window, Window, np.ndarray]:
+            top, left = max(0, chunk.y - margin), max(0, chunk.x - margin)
+            bottom = min(image.height, chunk.y + chunk.height + margin)
+            right = min(image.width, chunk.x + chunk.width + margin)
+            wider = Window(top, left, bottom - top, right - left)
+            return chunk, wider, image.read(wider)[0]
+
+        with closing(in_order(lambda parts: work(*parts), map(read, self._chunks))) as results:
+            for result in results:
+                yield result
+                self._done += 1
+                self._slide.progress(self._done, 2 * len(self._chunks))
 
     def _tiles_in(self, window: Window) -> np.ndarray:
         """(top, left, bottom, right) of the scanned parts, from the window's corner."""

@@ -88,7 +88,7 @@ class Phase(Analysis[PhaseSettings]):
             for number, field in fields:
                 results[number] = self._row(field)
                 rows.get(number, {}).update(results[number])
-                objects += _placed(field, slide.tiles[number], image)
+                objects += _placed(field, slide.tiles[number], slide)
                 _paste(layers, field, slide.tiles[number])
             shown = shown_part(layers)
             if not np.nanmax(layers[0]) > np.nanmin(layers[0]) and not np.nanmax(shown[2]):
@@ -163,10 +163,13 @@ def _paste(layers: np.ndarray, field: Retrieved, window: Window) -> None:
         layer[:] = values[own]
 
 
-def _placed(field: Retrieved, window: Window, image: Image) -> list[Row]:
-    pixel_um, (x_um, y_um) = image.format.require_pixel_um(), image.origin_um
-    corner = {"x_um": x_um + window.x * pixel_um, "y_um": y_um + window.y * pixel_um}
-    return [row | {k: row[k] + at for k, at in corner.items()} for row in field.objects(pixel_um)]
+def _placed(field: Retrieved, window: Window, slide: Slide) -> Iterator[Row]:
+    """Its objects, at their positions on the sample."""
+    pixel_um = slide.image.format.require_pixel_um()
+    for row in field.objects(pixel_um):
+        x_px, y_px = window.x + row["x_um"] / pixel_um, window.y + row["y_um"] / pixel_um
+        x_um, y_um = slide.to_sample(x_px, y_px)
+        yield row | {"x_um": x_um, "y_um": y_um}
 
 
 def map_image(layers: np.ndarray, names: tuple[str, ...], source: PixelFormat) -> Image:

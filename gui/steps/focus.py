@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 
 from ...acquire.microscope import Microscope
 from ...acquire.runner import Control
-from ...workflows.console import jobs
 from ...workflows.console.draft import settings_schema
 from ...workflows.console.knobs import LINE_PHASE, Knob
 from ...workflows.looking import autofocus
@@ -27,6 +26,7 @@ from ..widgets import (
     label,
     named,
     row,
+    set_tip,
     step_page,
 )
 
@@ -48,14 +48,16 @@ class FocusStep(QWidget):
         tip = "Scans 256 pixels a line while live. The plan keeps its own number."
         self._quick = check("Quick frames", self._set_quick, hub.quick_frames, tip)
         self._all = Fold("All settings", self._settings_form)
-        self.z, self.xy = label("", "muted"), label("", "muted")
+        self.z, self.xy, self.dose = (label("", "muted") for _ in range(3))
+        self.dose.setContentsMargins(0, 8, 0, 0)
+        set_tip(self.dose, "Light given since the last scan. The next run records it.")
         self.autofocus = button("Autofocus", self._autofocus)
         self._focus = boxed(self._focus_controls())
         live = row(self.live, self.snap)
         live.setStretchFactor(self.live, 1)
         self._body = column(
             self._modality_row,
-            heading("Light and signal"),
+            row(heading("Light and signal"), None, self.dose),
             live,
             self._knobs,
             self._quick,
@@ -130,12 +132,10 @@ class FocusStep(QWidget):
 
     @told
     def _turn(self, knob: Knob, value: float) -> None:
-        draft, microscope = self.hub.draft, self.hub.session.microscope
-        if knob.path == LINE_PHASE and microscope:
-            jobs.set_line_phase(microscope, draft.settings().objective, value)
-            draft.set_setting(("auto_phase",), False)
+        if knob.path == LINE_PHASE:
+            self.hub.set_line_phase(value)
         else:
-            draft.set_setting(knob.path, value)
+            self.hub.draft.set_setting(knob.path, value)
         self._all.stale = True
         self.hub.edit_plan()
 
@@ -179,3 +179,5 @@ class FocusStep(QWidget):
         at, z_um = session.position_um, session.focus_um
         self.xy.setText("x {:,.0f}   y {:,.0f} µm".format(*at) if at else "")
         self.z.setText("" if z_um is None else f"z {z_um:,.1f} µm")
+        dose_mj = session.microscope.unrecorded_mj if session.microscope else 0.0
+        self.dose.setText(f"{dose_mj:,.1f} mJ so far" if dose_mj else "")

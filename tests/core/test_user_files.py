@@ -1,15 +1,20 @@
 """Plans, rigs and tables, as people write them."""
 
+import html
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
 from optibiopsy.acquire.errors import InputError
-from optibiopsy.acquire.plan import Plan
-from optibiopsy.acquire.rig import PowerCurve, Rig, Stage
+from optibiopsy.acquire.plan import Plan, Sample
+from optibiopsy.acquire.rig import PowerCurve, Rig
 from optibiopsy.acquire.tables import read_table, write_table
-from support import ROOT, read_csv
+from optibiopsy.workflows import export, rebuild
+from support import ROOT, make_run, read_csv
 
 PLAN = "modality: multiphoton\nregion: {x_um: 0, y_um: 0, rows: 2, columns: 3, overlap: 0.1}\n"
 
@@ -67,14 +72,6 @@ def test_examples_load_and_survive_saving(tmp_path, path):
     assert model.load(tmp_path / "copy.yaml") == loaded
 
 
-@given(st.booleans(), st.booleans(), st.booleans(), st.floats(-180, 180), st.floats(-1e5, 1e5))
-def test_stage_and_sample_coordinates_are_inverses(swap, flip_x, flip_y, angle, x):
-    frame = {"swap_xy": swap, "flip_x": flip_x, "flip_y": flip_y, "rotation_deg": angle}
-    stage = Stage(driver="any", origin_um=(300, -70), **frame)
-    assert stage.to_sample(*stage.to_stage(x, 123.0)) == pytest.approx((x, 123.0), abs=1e-6)
-    assert np.hypot(*np.subtract(stage.to_stage(3, 4), (300, -70))) == pytest.approx(5)
-
-
 @given(st.floats(0.5, 100), st.floats(-360, 360))
 def test_the_waveplate_angle_gives_the_power(power_mw, peak_deg):
     angle = PowerCurve(wavelength_nm=785, min_mw=0.5, max_mw=100, peak_deg=peak_deg).angle_deg(
@@ -120,3 +117,37 @@ def test_text_that_looks_like_a_formula_stays_text(tmp_path):
     write_table(tmp_path / "t.csv", [{"id": "=cmd|x", "n": -1.5}])
     assert read_csv(tmp_path / "t.csv") == [{"id": "'=cmd|x", "n": "-1.5"}]
     assert read_table(tmp_path / "t.csv", ("id",)).rows[0].text("id") == "=cmd|x"
+
+
+def test_a_plan_finds_its_model_from_any_folder_and_refuses_a_file_without_areas(tmp_path):
+    (tmp_path / "mes modèles/côlon").mkdir(parents=True)
+    analyses = "analyses: [{module: map, model: mes modèles\\côlon}, {module: classify, model: x}]"
+    found = [each.settings["model"] for each in load(tmp_path, PLAN + analyses).analyses]
+    assert found == [str(tmp_path / "mes modèles/côlon"), "x"]
+    (tmp_path / "a.geojson").write_text('{"type": "Point", "coordinates": [1, 2]}')
+    with pytest.raises(InputError, match="outlines no area"):
+        load(
+            tmp_path,
+            "modality: duv\nregion: [{rows: 1, columns: 1}, {geojson: a.geojson, pixel_um: 1}]",
+        )
+
+
+def test_a_samples_name_stays_text_in_every_output(tmp_path):
+    name = "=1+1 <script>\"é&' $x^$ {{7*7}} 肝"
+    sample = Sample(id=name, operator="@Zoë", notes="</p>\x07]]>\n-2")
+    path, tiles = tmp_path / "échantillon 1 [a]", np.ones((2, 1, 2, 32, 32), np.int16)
+    with make_run(path, tiles, channels=("<b>", "+µ")) as run:
+        run.update(sample=sample)
+    assert rebuild(path) == {}
+    export(path, tmp_path / "é x.ome.tif")
+
+    for page in (path / "report.html", path / "analysis/survey/report.html"):
+        text = page.read_text(encoding="utf-8")
+        assert name in html.unescape(text) and "<script" not in text and "<b>," not in text
+    for table in (path / "tiles.csv", path / "analysis/survey/tiles.csv"):
+        assert {row["sample"] for row in read_csv(table)} == {"'" + name}
+    with tifffile.TiffFile(tmp_path / "é x.ome.tif") as file:
+        root = ElementTree.fromstring(file.ome_metadata)
+    assert root.find("{*}Image").get("Name") == f"{name} (SIMULATED)"
+    assert [each.get("Name") for each in root.iterfind(".//{*}Channel")] == ["<b>", "+µ"]
+    assert root.find(".//{*}M[@K='sample_notes']").text == "</p> ]]>\n-2"

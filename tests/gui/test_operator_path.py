@@ -166,7 +166,7 @@ def test_focusing_live(operator, simulated_rig):
     console.steps.setCurrentIndex(PLAN)
     operator.until(lambda: not simulated.light_on and not session.light)
 
-    session.live_limit_s = 0.3
+    session.viewing.limit_s = 0.3
     console.steps.setCurrentIndex(FOCUS)
     operator.press(console.focus.live)
     operator.until(lambda: "spare the sample" in console.banner.text.text())

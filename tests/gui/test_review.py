@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor
 from skimage.color import deltaE_ciede2000, rgb2lab
 
 from optibiopsy.acquire.mosaic import MosaicBuilder
+from optibiopsy.acquire.tables import write_table
 from optibiopsy.analysis.learning.labels import BACKGROUND, NOT_ANALYSED, label_colours
 from optibiopsy.gui.window import FOCUS, REVIEW
 from optibiopsy.workflows.console import overlays
@@ -133,6 +134,16 @@ def test_any_modules_results_are_overlaid_and_ranked(operator, tmp_path):
     assert operator.colour(1500, 300) == colours["tumour"]
     assert operator.colour(300, 900) == colours["inconclusive"]
     assert step.places.topLevelItemCount() == 1
+
+
+def test_stored_classes_keep_their_names(tmp_path):
+    folder = chequered_run(tmp_path / "run", joined=False) / "analysis/mine"
+    folder.mkdir(parents=True)
+    (folder / "summary.json").write_text("{}")
+    write_table(folder / "tiles.csv", [{"tile": 0, "label": "3", "p_3": 0.9, "p_Gleason 3+4": 0.1}])
+    review = Review(tmp_path / "run")
+    assert review.classes() == ["3", "Gleason 3+4"]
+    assert len(overlays.overlay(review, overlays.Choice("mine", "label")).boxes[0]) == 1
 
 
 def test_a_live_map_keeps_glass_clear_and_doubt_apart(tmp_path):

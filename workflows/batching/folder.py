@@ -4,12 +4,11 @@ import contextlib
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ...acquire.errors import InputError
-from ...acquire.files import make_folder, read_json, require_unused, write_json
+from ...acquire.files import make_folder, numbered, read_json, require_unused, write_json
 from ...acquire.locks import exclusive
 from ...acquire.spec import Spec
 from .job import STAMP, STITCH, UNFINISHED, Stamp
@@ -38,8 +37,7 @@ class BatchFolder:
     def unused(self, name: str) -> Path:
         """Names that differ only in case count as equal, as they do on Windows."""
         name = name[:_LONGEST_NAME].strip(". ") or "input"
-        names = (name if n == 1 else f"{name}-{n}" for n in count(1))
-        name = next(each for each in names if each.casefold() not in self._taken)
+        name = next(each for each in numbered(name) if each.casefold() not in self._taken)
         self._taken.add(name.casefold())
         return self.path / name
 

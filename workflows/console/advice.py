@@ -29,15 +29,3 @@ def advice(error: BaseException) -> str:
     text = reworded(describe(error))
     sentence = re.match(r"[a-z]+[ :]", text)  # not a key or a file name
     return (text[0].upper() + text[1:] if sentence else text).rstrip(".") + "."
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours} h {minutes} min"
-        if hours
-        else f"{minutes} min {rest} s"
-        if minutes
-        else f"{rest} s"
-    )

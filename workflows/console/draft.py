@@ -5,12 +5,11 @@ import datetime
 import math
 import re
 from collections.abc import Collection, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ...acquire.errors import InputError
-from ...acquire.files import write_text
+from ...acquire.files import numbered, write_text
 from ...acquire.plan import Plan, Region, Settings
 from ...acquire.plan.modalities import SETTINGS
 from ...acquire.plan.region_files import read_region_files
@@ -136,7 +135,7 @@ class Draft:
         """A name for the next run, from the sample's id and the date."""
         sample = re.sub(r"[^\w-]+", "-", str((self.data.get("sample") or {}).get("id") or "run"))
         stem = f"{datetime.date.today()}-{sample.strip('-')[:60] or 'run'}"
-        paths = (parent / (stem if n == 1 else f"{stem}-{n}") for n in count(1))
+        paths = (parent / name for name in numbered(stem))
         return next(path for path in paths if not path.exists() and path not in taken)
 
 

@@ -1,10 +1,10 @@
 """What the assistant's process does. Each takes a progress function, and returns plain data."""
 
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ...acquire.errors import Fault, describe
+from ...acquire.files import numbered
 from ...acquire.images import Window, open_image
 from ...acquire.images.image import block_mean
 from ...acquire.store import Run
@@ -30,8 +30,8 @@ def analyze(progress: Progress, module: str, run: str, settings: dict[str, Any])
     """Writes to analysis/MODULE, or beside it if that is taken. Returns the folder's name."""
     from .. import analysing
 
-    names = (module if n == 1 else f"{module}-{n}" for n in count(1))
-    out = next(path for name in names if not (path := Path(run, "analysis", name)).exists())
+    folders = (Path(run, "analysis", name) for name in numbered(module))
+    out = next(folder for folder in folders if not folder.exists())
     analysing.analyze(module, run, out, settings, progress=progress)
     return out.name
 

@@ -16,7 +16,7 @@ from ...acquire.route.looks import LOOK
 from ...acquire.route.overview import OVERVIEW, overview_image
 from ...acquire.runner import Event
 from ...acquire.store import Run, read_placements
-from ...acquire.tables import read_table
+from ...acquire.tables import read_own_table
 from ...acquire.tile import Tile, turn
 from ...analysis.interface import Row
 from .chunks import Box, Layer, with_pyramid
@@ -232,8 +232,10 @@ def _grown(box: Box, share: float) -> Box:
 def _read_result(folder: Path) -> Result:
     result = Result(summary=read_json(folder / "summary.json"))
     if (folder / "tiles.csv").exists():
-        for row in read_table(folder / "tiles.csv", ("tile",)).rows:
-            result.rows[int(row.text("tile"))] = {k: _value(v) for k, v in row.cells.items()}
+        for row in read_own_table(folder / "tiles.csv"):
+            values = {name: _value(cell) for name, cell in row.items()}
+            label = {"label": row["label"]} if row.get("label") else {}  # a class may be called 3
+            result.rows[int(row["tile"])] = values | label
     for path in sorted(folder.glob("*.ome.tif")):
         with open_image(path) as image:
             if np.dtype(image.format.dtype).kind == "f" and image.format.pixel_um:

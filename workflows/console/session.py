@@ -2,17 +2,14 @@
 
 import contextlib
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ...acquire.errors import DeviceError, InputError, Stopped
 from ...acquire.microscope import Microscope
-from ...acquire.modalities import make_imager
 from ...acquire.plan import Plan, Settings
 from ...acquire.runner import Control, Event
 from ...acquire.store import Manifest
@@ -20,35 +17,16 @@ from ..rigs import RigSource, open_rig
 from ..scanning import Scan
 from ..simulation import SimulatorOptions
 from .live import LiveFeed
+from .question import Question
+from .viewing import Viewing
 from .worker import Job, Manner, Worker
 
 T = TypeVar("T")
 Rescan = tuple[float, float, dict[str, Any], str | None]
 """The arguments of `Scan.look_again`."""
 MOVING, HOMING, SCANNING, CHECKING = "Moving", "Homing", "Scanning", "Checking the plan"
-LIVE_LIMIT_S = 120.0
-"""A live view that nobody touches for this long ends, so that it cannot bleach the sample."""
 _WAITING_STEPS = 2
-_LIVE_RETRIES = 2
-_POLL_S = 0.02
 _KEPT_EVENTS = 1_000_000
-
-
-class _Interrupted(Exception):
-    """Unwinds the live view so that it can start again."""
-
-
-@dataclass(eq=False)
-class Question:
-    request: str
-    text: str | None = None
-    """What the operator typed; None if the request needs no more than doing."""
-    done: bool = False
-    answered: threading.Event = field(default_factory=threading.Event)
-
-    def answer(self, done: bool) -> None:
-        self.done = done
-        self.answered.set()
 
 
 class Session:
@@ -69,11 +47,9 @@ class Session:
         self.stops = 0
         """Counts calls of `stop`, so that a caller's next step can tell that it is not wanted."""
         self.feed = LiveFeed()
-        self.live_settings: Settings | None = None
-        self.live_limit_s, self._touched = LIVE_LIMIT_S, 0.0
-        self._live_began, self._live_faults = False, 0
+        self.viewing = Viewing(self._connected, self.feed, self._emit)
         self._connection = contextlib.ExitStack()
-        self._worker = Worker(self._watch, self._after)
+        self._worker = Worker(self.viewing.show, self._after)
 
     @property
     def activity(self) -> str | None:
@@ -84,6 +60,11 @@ class Session:
     def busy(self) -> bool:
         """Whether requests are refused for now."""
         return any(job.manner == "long" for job in self._worker.jobs)
+
+    @property
+    def live_settings(self) -> Settings | None:
+        """None while the live view is off."""
+        return self.viewing.settings
 
     @property
     def light(self) -> str | None:
@@ -122,9 +103,10 @@ class Session:
 
     def live(self, settings: Settings | None) -> None:
         """Starts the live view, changes its settings, or with None ends it."""
-        if settings is not None and self.busy:
-            raise InputError(f"wait for the rig, which is {str(self.activity).lower()}")
-        self.live_settings, self._touched = settings, time.monotonic()
+        if settings is not None:
+            self._require_free()
+        self.viewing.touch()
+        self.viewing.settings = settings
         self._worker.wake()
 
     def move_to(self, x_um: float, y_um: float) -> Future[tuple[float, float]]:
@@ -182,7 +164,7 @@ class Session:
         look: Rescan | None = None,
     ) -> Manifest:
         def emit(event: Event) -> None:
-            self.events.append(event | {"run": out} if event["event"] == "preflight" else event)
+            self._emit(event | {"run": out} if event["event"] == "preflight" else event)
 
         self.scan = Scan(
             self._connected(), plan, out, resume=resume, on_event=emit, control=control
@@ -199,7 +181,7 @@ class Session:
 
     def stop(self) -> None:
         """Ends the live view, the job in progress and all that wait. Never blocks."""
-        self.live_settings, self.stops = None, self.stops + 1
+        self.viewing.settings, self.stops = None, self.stops + 1
         jobs, microscope = self._worker.jobs, self.microscope
         for job in jobs:
             job.control.stop()
@@ -237,25 +219,32 @@ class Session:
 
     def _ask(self, question: Question) -> bool:
         """On the rig's thread, in the dark."""
+
+        def withdrawn() -> bool:
+            jobs = self._worker.jobs
+            return jobs[0].control.state == "stopping" if jobs else self.live_settings is None
+
         self.question = question
         try:
-            while not question.answered.wait(_POLL_S):
-                jobs = self._worker.jobs
-                if jobs[0].control.state == "stopping" if jobs else self.live_settings is None:
-                    return False
-            return question.done
+            return question.wait(withdrawn)
         finally:
             self.question = None
+
+    def _emit(self, event: Event) -> None:
+        self.events.append(event)
+
+    def _require_free(self) -> None:
+        if self.busy:
+            raise InputError(f"wait for the rig, which is {str(self.activity).lower()}")
 
     def _backed_up(self) -> bool:
         return len(self._worker.jobs) >= _WAITING_STEPS and not self.busy
 
     def _submit(self, activity: str, work: Callable[[Control], T], manner: Manner) -> Future[T]:
-        if self.busy:
-            raise InputError(f"wait for the rig, which is {str(self.activity).lower()}")
-        self._touched = time.monotonic()
+        self._require_free()
+        self.viewing.touch()
         if manner == "long":
-            self.live_settings = None
+            self.viewing.settings = None
         return self._worker.submit(activity, work, manner)
 
     def _connected(self) -> Microscope:
@@ -265,6 +254,7 @@ class Session:
 
     def _disconnect(self) -> None:
         self.feed.clear()
+        self.viewing.left_safe = True  # closing the connection sees to it
         try:
             self._connection.close()
         finally:
@@ -274,52 +264,12 @@ class Session:
         if (microscope := self.microscope) is None:
             return
         if job.manner == "long" or (job.manner == "brief" and job.control.state == "stopping"):
-            self._live_began = False
+            self.viewing.left_safe = True
             microscope.make_safe()
         if job.manner != "lit":
             self.position_um = microscope.position_um()
         self.focus_um = microscope.focus_um()
         self.feed.restart_average()
-
-    def _watch(self) -> bool:
-        """Shows the live view until something interrupts it. False if it is off."""
-        settings = self.live_settings
-        try:
-            if settings is not None:
-                self._live_began = True
-                self._stream(settings)
-            elif self._live_began and self.microscope:
-                self._live_began = False
-                self.microscope.make_safe()
-        except _Interrupted:
-            pass
-        except Exception as error:
-            self._live_faults += 1
-            if isinstance(error, DeviceError) and self._live_faults <= _LIVE_RETRIES:
-                self.events.append({"event": "fault", "message": str(error), "retake": True})
-            else:
-                self.live_settings, self._live_faults = None, 0
-                self.events.append({"event": "live_ended", "error": error})
-        return settings is not None
-
-    def _stream(self, settings: Settings) -> None:
-        def checkpoint() -> None:
-            if self.live_settings is settings:
-                self._worker.run_lit_jobs()
-            if self.live_settings is not settings or self._worker.jobs:
-                raise _Interrupted
-            if time.monotonic() - self._touched > self.live_limit_s:
-                raise Stopped("the live view was left alone, and ended to spare the sample")
-
-        imager = make_imager(self._connected(), settings)
-        imager.prepare()
-        self.feed.watch(imager, averaging=True)
-        frames = imager.stream(checkpoint)
-        with contextlib.closing(frames):  # pyright: ignore[reportArgumentType]
-            for frame in frames:
-                self.feed.add_frame(frame)
-                self._live_faults = 0
-                checkpoint()
 
 
 def _halt(microscope: Microscope) -> None:

@@ -29,7 +29,7 @@ class Job:
 class Worker:
     """`idle` runs whenever no job waits, and returns False once it has nothing to do."""
 
-    def __init__(self, idle: Callable[[], bool], after: Callable[[Job], None]) -> None:
+    def __init__(self, idle: Callable[["Worker"], bool], after: Callable[[Job], None]) -> None:
         self._idle, self._after = idle, after
         self._jobs: deque[Job] = deque()
         """A job stays here until it is done, so that `stop` never misses one."""
@@ -68,7 +68,7 @@ class Worker:
             self._wake.clear()
             if self._jobs:
                 self._run(self._jobs[0])
-            elif not self._idle() and not self._jobs and not self._closing:
+            elif not self._idle(self) and not self._jobs and not self._closing:
                 self._wake.wait()
 
     def _run(self, job: Job) -> None:
