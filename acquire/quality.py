@@ -12,6 +12,7 @@ _MIN_CONTRAST = 0.04
 _MIN_ABSORPTION = 0.12
 _SCANNED_LEVEL = 0.005
 _CAMERA_LEVEL = 0.08
+_COARSE_PIXEL_UM = 1.5
 
 
 def full_scale(format: PixelFormat) -> float | None:
@@ -56,16 +57,18 @@ def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
     return np.logical_or(mask, shrunk)
 
 
-def sharpness(pixels: Pixels) -> float:
+def sharpness(pixels: Pixels, pixel_um: float | None = None) -> float:
     """Fine contrast over coarse contrast in the middle plane; it falls as the image blurs.
 
     Mean squared differences are taken 4 and 16 rows apart. That at 2 rows is subtracted from
     both, which cancels shot noise. Compare values only between tiles of one pixel size.
+    Coarse pixels take half these distances, which would otherwise measure the glands' spacing.
     """
+    lags = (1, 2, 8) if (pixel_um or 0) > _COARSE_PIXEL_UM else (2, 4, 16)
     grey = np.nan_to_num(pixels[len(pixels) // 2, :, :, ::2]).sum(axis=0, dtype=np.float32)
     if len(grey) <= 16:
         return float("nan")
-    near, fine, coarse = (float(np.mean((grey[k:] - grey[:-k]) ** 2)) for k in (2, 4, 16))
+    near, fine, coarse = (float(np.mean((grey[k:] - grey[:-k]) ** 2)) for k in lags)
     return max(0.0, (fine - near) / (coarse - near)) if coarse > 1.02 * near else 0.0
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..acquire.errors import InputError
-from ..acquire.modalities import Imager
+from ..acquire.modalities import make_imager
 from ..acquire.plan import Plan
 from ..acquire.rig import Rig
-from ..acquire.runner import Runner, Visit
-from ..acquire.runner.slide_check import compare, reference_tile
+from ..acquire.route import Context
+from ..acquire.route.overview import overview_fields
+from ..acquire.runner import Visit
+from ..acquire.runner.slide_check import compare, has_structure, reference_tile
 from ..acquire.store import Manifest, Run
 
 # These change nothing in the tiles, and a resumed run may well need other values.
@@ -61,19 +63,22 @@ def earlier_doses(run: Run) -> dict[int | None, float]:
     return doses
 
 
-def require_same_slide(run: Run, runner: Runner, imager: Imager) -> None:
-    """Takes one stored tile again, and compares the two."""
-    stored = reference_tile(run)
-    if stored is None:
-        run.log("slide_check", message="no stored tile has structure to compare")
-        return
+def require_same_slide(context: Context) -> None:
+    """Takes one stored tile again, or else a field of the overview, and compares the two."""
+    run, imager, what = context.run, context.imager, "tile"
+    if (stored := reference_tile(run)) is None:
+        fields = (read() for read in reversed(overview_fields(run)))
+        if (stored := next(filter(has_structure, fields), None)) is None:
+            run.log("slide_check", message="nothing that is stored has structure to compare")
+            return
+        imager = make_imager(imager.microscope, context.plan.settings_for(stored.format.settings))
+        what = "overview field"
     at = stored.record
-    result = compare(
-        stored, runner.take(Visit(at.tile, at.x_um, at.y_um, at.z_um, imager, "check"))
-    )
-    run.log("slide_check", tile=at.tile, likeness=result.likeness, shift_um=result.shift_um)
+    fresh = context.runner.take(Visit(at.tile, at.x_um, at.y_um, at.z_um, imager, "check"))
+    result, place = compare(stored, fresh), f"{what} {at.tile}"
+    run.log("slide_check", message=place, likeness=result.likeness, shift_um=result.shift_um)
     if result.problem:
         raise InputError(
-            f"cannot resume {run.path}: the slide at tile {at.tile} {result.problem}. "
+            f"cannot resume {run.path}: the slide at {place} {result.problem}. "
             "Put it back as it was, or scan into a new run"
         )

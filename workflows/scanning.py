@@ -18,7 +18,7 @@ from ..acquire.errors import DeviceError, InputError, Stopped, StoreError, descr
 from ..acquire.files import require_unused
 from ..acquire.microscope import Microscope
 from ..acquire.plan import Plan
-from ..acquire.route import Look, Route
+from ..acquire.route import Context, Look, Route
 from ..acquire.route.keeper import Keeper
 from ..acquire.route.results import Results
 from ..acquire.runner import Control, DoseLedger, Emit, Event, Runner, TileFailed, Writer
@@ -168,20 +168,11 @@ class Scan:
 
     def _acquire(self, run: Run) -> None:
         runner = Runner(self.control, self._dose, self._emit, self.plan.retakes)
-        if run.records():
-            runner.before_first = partial(require_same_slide, run, runner, self.imager)
         keeper, writer = Keeper(run, faulty_disk(self._host_faults)), Writer(self.control)
-        route = Route(
-            self.plan,
-            self.imager,
-            run,
-            runner,
-            writer,
-            keeper,
-            self._results,
-            self._requests,
-            self._emit,
-        )
+        context = Context(self.plan, self.imager, run, runner, writer, keeper, self._emit)
+        if any(segment.records for segment in run.segments):
+            runner.before_first = partial(require_same_slide, context)
+        route = Route(context, self._results, self._requests)
         try:
             with writer:
                 try:
@@ -193,7 +184,7 @@ class Scan:
             seconds.update(runner.seconds)
             self._decided = {
                 "skipped_tiles": route.skipped,
-                "route": route.summary() | {"instrument_s": dict(seconds)},
+                "route": run.manifest.route | route.summary() | {"instrument_s": dict(seconds)},
             }
 
     def _conclude(self, run: Run, failure: BaseException | None, started: float) -> None:

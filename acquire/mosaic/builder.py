@@ -45,16 +45,24 @@ class MosaicBuilder:
         self._measured = Measurements(run, layout, self._source)
         self._draft_layout, self._draft = layout, None
         if live and (run.manifest.status == "running" or not run.mosaic_path.exists()):
-            (run.path / SUMMARY).unlink(missing_ok=True)
-            with replacing_folder(run.mosaic_path) as folder:
-                levels = self._create(folder, layout.origin_px, layout.shape)
-            self._draft = [level.moved_to(run.mosaic_path) for level in levels]
+            self._start_draft()
+
+    def _start_draft(self) -> None:
+        run, layout = self._run, self._measured.layout
+        (run.path / SUMMARY).unlink(missing_ok=True)
+        with replacing_folder(run.mosaic_path) as folder:
+            levels = self._create(folder, layout.origin_px, layout.shape)
+        self._draft_layout = layout
+        self._draft = [level.moved_to(run.mosaic_path) for level in levels]
 
     def add(self, tile: Tile) -> None:
         """Tiles may come in any order, and again after a retake."""
-        if tile.number not in self._measured.layout.planned:
+        first = not self._measured.records  # until then, tissue finding may move the sites
+        if first or tile.number not in self._measured.layout.planned:
             self._run.reload()
             self._follow_sites()
+        if first and self._draft and self._draft_layout is not self._measured.layout:
+            self._start_draft()
         self._measured.admit(tile.record)
         pixels = self._source.get(tile.number, tile.pixels)
         if self._draft and tile.number in self._draft_layout.planned:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
@@ -13,6 +13,9 @@ from ..rig import Stage
 from ..spec import Spec
 from ..tile import TileFormat, turn
 from .landmarks import Landmark, Point, carry_over
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
 
 MAX_TILES = 100_000
 _SHAPES = ("width_um", "polygon_um", "points_um", "geojson", "position_list", "useq")
@@ -112,12 +115,8 @@ class Region(Spec):
         self, format: TileFormat, stage: Stage | None, step: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, float | None]]:
         """For each grid: its first corner, which of its (row, column) cells are wanted, and z."""
-        outline = self._outline()
-        if outline is not None:
-            rings = [
-                carry_over(np.array(ring), self.landmarks) for ring in (outline, *self.holes_um)
-            ]
-            yield *_cover(rings, format, step), self.z_um
+        if (outline := self.outline(format)) is not None:
+            yield *_cover(outline, format, step), self.z_um
             return
         wanted = np.ones((self.rows or 1, self.columns or 1), bool)
         extent = (np.array(wanted.shape[::-1]) - 1) * step + format.size_um
@@ -130,7 +129,22 @@ class Region(Spec):
             own_z = z[0] if z and self.z_um is None and not self.landmarks else self.z_um
             yield carry_over(np.array([centre]), self.landmarks)[0] - half, wanted, own_z
 
-    def _outline(self) -> tuple[Point, ...] | None:
+    def outline(self, format: TileFormat) -> "BaseGeometry | None":
+        """The shape to cover, in µm along the tiles' own axes. None for a grid, and for points."""
+        if (corners := self._corners()) is None:
+            return None
+        import shapely
+
+        rings = [carry_over(np.array(ring), self.landmarks) for ring in (corners, *self.holes_um)]
+        outer, *holes = (
+            np.column_stack(turn(ring[:, 0], ring[:, 1], -format.rotation_deg)) for ring in rings
+        )
+        polygon = shapely.make_valid(shapely.Polygon(outer, holes))
+        if polygon.area == 0:
+            raise InputError("a region's polygon has no area")
+        return polygon
+
+    def _corners(self) -> tuple[Point, ...] | None:
         if self.width_um and self.height_um:
             corners = (
                 (0, 0),
@@ -148,18 +162,14 @@ def _check_count(tiles: float) -> None:
 
 
 def _cover(
-    rings: list[np.ndarray], format: TileFormat, step: np.ndarray
+    polygon: "BaseGeometry", format: TileFormat, step: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first corner and the wanted cells of a grid over a polygon with holes."""
     import shapely
 
-    turned = [np.column_stack(turn(ring[:, 0], ring[:, 1], -format.rotation_deg)) for ring in rings]
-    low, size = turned[0].min(axis=0), np.array(format.size_um)
-    counts = np.maximum(np.ceil((np.ptp(turned[0], axis=0) - size) / step - _SLACK), 0) + 1
+    (low, high), size = np.reshape(polygon.bounds, (2, 2)), np.array(format.size_um)
+    counts = np.maximum(np.ceil((high - low - size) / step - _SLACK), 0) + 1
     _check_count(math.prod(counts) / 20)  # a thin diagonal fills little of its bounding grid
-    polygon = shapely.make_valid(shapely.Polygon(turned[0], turned[1:]))
-    if polygon.area == 0:
-        raise InputError("a region's polygon has no area")
     x, y = np.meshgrid(*(low[axis] + np.arange(counts[axis]) * step[axis] for axis in (0, 1)))
     inset = size * 1e-6
     boxes = shapely.box(x + inset[0], y + inset[1], x + size[0] - inset[0], y + size[1] - inset[1])

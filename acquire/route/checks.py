@@ -10,9 +10,7 @@ from ..plan import Quality
 from ..quality import is_transmitted, saturated_share, sharpness, tissue_mask
 from ..raster.phase import row_offset_px
 from ..tile import Flaw, Tile, TileRecord
-
-SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
-"""The (row, column) step across each edge, in the order of the bits of `tissue_edges`."""
+from .grid import SIDES, edge_of
 
 _PROBE_PX = 512
 _ENOUGH_TISSUE = 0.5  # with less, the edge against the glass outweighs the detail
@@ -21,6 +19,16 @@ _EMPTY = 0.005
 _DROPOUT_RATIO = 20.0
 _DROPOUT_ROWS = 4
 _DARK_COUNTS = 4.0
+
+
+def _probe_step(tile: Tile) -> int:
+    return -(-max(tile.format.height, tile.format.width) // _PROBE_PX)
+
+
+def probe_mask(tile: Tile) -> np.ndarray:
+    """The tile's tissue mask, from few enough pixels to keep up with the scan."""
+    step = _probe_step(tile)
+    return tissue_mask(tile.pixels[:, :, ::step, ::step], tile.format)
 
 
 class Inspector:
@@ -36,13 +44,12 @@ class Inspector:
     def inspect(self, tile: Tile, neighbours: Mapping[int, TileRecord]) -> tuple[Tile, np.ndarray]:
         """Returns the tile with its record filled in, and its tissue mask.
 
-        `neighbours` holds the stored tiles next to it, by the index of the side in SIDES.
+        `neighbours` holds the stored tiles next to it, by side.
         """
         pixels, format = tile.pixels, tile.format
-        step = -(-max(format.height, format.width) // _PROBE_PX)
+        step, mask = _probe_step(tile), probe_mask(tile)
         probe = pixels[:, :, ::step, ::step]
-        mask = tissue_mask(probe, format)
-        edges = [float(edge.mean()) for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1])]
+        edges = [float(edge_of(mask, side).mean()) for side in SIDES]
         record = dataclasses.replace(
             tile.record,
             saturated_share=max(tile.record.saturated_share, saturated_share(probe, format)),
@@ -50,11 +57,11 @@ class Inspector:
             tissue_edges=sum(
                 (e > 0) << i | (e > _FILLED_EDGE) << i + 4 for i, e in enumerate(edges)
             ),
-            sharpness=sharpness(pixels[..., :: 2 * step]),
+            sharpness=sharpness(pixels[..., :: 2 * step], format.pixel_um),
         )
-        # The side that faces this tile is the opposite one: index ^ 1.
         expected = any(
-            other.tissue_edges >> (side ^ 1) + 4 & 1 for side, other in neighbours.items()
+            other.tissue_edges >> (side ^ 1) + 4 & 1 and not edges[side]
+            for side, other in neighbours.items()
         )
         bright_field = is_transmitted(format)
         found = {

@@ -9,11 +9,12 @@ from ..modalities import Imager, make_imager
 from ..plan import Focusing, Site
 from ..runner import Emit, Event, Runner, Visit
 from .autofocus import depth_of_field_um, find_focus
+from .grid import centre_um
 from .surface import Surface
 
 FOCUS = "focus"
 _FIRST_POINTS = 5
-_TOLERATED_ERROR = 0.25
+_TOLERATED_ERROR = 0.18
 """The surface is measured again where its standard error is this share of the depth of field."""
 
 
@@ -115,8 +116,7 @@ class FocusKeeper:
         )
 
     def _centre(self, site: Site) -> tuple[float, float]:
-        x, y = self._imager.format.half_diagonal_um
-        return site.x_um + x, site.y_um + y
+        return centre_um(site, self._imager.format)
 
     @staticmethod
     def _planned(site: Site) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from ..store import Run, Segment
+from ..store.run import SCAN
 from ..tile import Tile, TileRecord
 
 Append = Callable[[Segment, Tile], None]
@@ -16,7 +17,12 @@ class Keeper:
         self._run, self._append = run, append
 
     def store_planned(self, tile: Tile) -> None:
-        self._append(self._run.segments[0], tile)
+        """Into tiles.h5. A grid that was moved to fit the tissue can outgrow it."""
+        first = self._run.segments[0]
+        if len(first.records) < first.slots:
+            self._append(first, tile)
+        else:
+            self.store_extra(tile, SCAN)
 
     def store_extra(self, tile: Tile, purpose: str) -> None:
         """Into the latest part or a new one, so that a later tile supersedes an earlier."""

@@ -3,37 +3,26 @@
 import dataclasses
 import math
 import queue
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ..errors import InputError, describe
 from ..modalities import Imager, make_imager
-from ..plan import Plan, SecondLook, Site
-from ..runner import Emit, Event, Runner, Visit, Writer
-from ..store import Run
-from ..tile import Tile, TileFormat
-from .focus import FocusKeeper
-from .keeper import Keeper, extra_slots
-from .looks import LOOK, Allowance, Look
+from ..plan import SecondLook
+from ..runner import Event, Visit
+from ..tile import Tile, TileFormat, TileRecord
+from .context import Context
+from .keeper import extra_slots
+from .looks import LOOK, Allowance, Look, requested_looks
+from .results import Results
 
 _SAME_PLACE_UM = 10.0
 
 
 class Looker:
-    def __init__(
-        self,
-        plan: Plan,
-        imager: Imager,
-        run: Run,
-        runner: Runner,
-        focus: FocusKeeper,
-        writer: Writer,
-        keeper: Keeper,
-        emit: Emit,
-    ) -> None:
-        self._plan, self._imager, self._sites = plan, imager, run.manifest.sites
-        self._runner, self._focus, self._writer, self._keeper = runner, focus, writer, keeper
-        self._emit, self._spec = emit, plan.second_look or SecondLook()
+    def __init__(self, context: Context, requests: "queue.SimpleQueue[Look]") -> None:
+        self._context, self._requests, run = context, requests, context.run
+        self._spec = context.plan.second_look or SecondLook()
         self._imagers: dict[str, Imager] = {}
         self._taken = [
             (part.format, record.x_um, record.y_um) for part, _, record in extra_slots(run, LOOK)
@@ -48,12 +37,29 @@ class Looker:
     def count(self) -> int:
         return len(self._taken)
 
-    def serve_operator(self, requests: "queue.SimpleQueue[Look]") -> None:
+    def serve_operator(self) -> None:
         """A person's requests are bounded only by the dose budget."""
-        while not requests.empty():
-            self.take([requests.get()], bounded=False)
+        while not self._requests.empty():
+            self._take([self._requests.get()], bounded=False)
 
-    def take(self, looks: Sequence[Look], bounded: bool = True) -> None:
+    def take_requested(self, results: Results, records: Mapping[int, TileRecord]) -> None:
+        """After the last tile: what the analyses asked for, and what the plan's rule selects."""
+        context = self._context
+        self.serve_operator()
+        if spec := context.plan.second_look:
+            for request in context.plan.all_analyses():
+                results.wait_for(request.module, list(records), context.runner.control)
+            rows = results.rows[spec.module].values() if spec.module else ()
+            if rows and not any(spec.column in row for row in rows):
+                context.note(
+                    f"The second look's rule found no column {spec.column} in {spec.module}."
+                )
+            self._take(requested_looks(spec, results, records, context.imager.format), bounded=True)
+            self.serve_operator()
+        if self.declined:
+            context.note(f"{self.declined} second looks were beyond the bounds, and not taken.")
+
+    def _take(self, looks: Sequence[Look], bounded: bool) -> None:
         for look in looks:
             try:
                 imager = self._imager_for(look)
@@ -61,51 +67,48 @@ class Looker:
                     self._take_one(look, imager, x, y, bounded)
             except (InputError, ValueError) as error:  # one impossible request must not end a scan
                 self.declined += 1
-                self._emit({"event": "note", "message": f"No second look: {describe(error)}"})
+                message = f"No second look: {describe(error)}"
+                self._context.emit({"event": "note", "message": message})
 
     def _imager_for(self, look: Look) -> Imager:
-        same = look.modality in (None, self._spec.modality or self._plan.modality)
+        plan = self._context.plan
+        same = look.modality in (None, self._spec.modality or plan.modality)
         changes = {**(self._spec.settings if same else {}), **look.settings}
-        settings = self._plan.settings_for(changes, look.modality or self._spec.modality)
+        settings = plan.settings_for(changes, look.modality or self._spec.modality)
         if (key := repr(settings)) not in self._imagers:
-            self._imagers = {key: make_imager(self._imager.microscope, settings)}
+            self._imagers = {key: make_imager(self._context.imager.microscope, settings)}
         return self._imagers[key]
 
     def _take_one(
         self, look: Look, imager: Imager, x_um: float, y_um: float, bounded: bool
     ) -> None:
-        site = self._site_at(x_um, y_um)
-        z_um = self._focus.z_at(x_um, y_um, site.z_um or 0.0)
+        context = self._context
+        site = context.grid.nearest(x_um, y_um)
+        z_um = context.focus.z_at(x_um, y_um, site.z_um or 0.0)
         visit = dataclasses.replace(Visit.centred(x_um, y_um, z_um, imager, LOOK), tile=self.count)
         if bounded and self._already_taken(imager.format, visit):
             return
         affordable = self._allowance.covers(imager.seconds, imager.tile_dose_mj) or not bounded
-        if not affordable or self._runner.dose.refusal(None, imager.tile_dose_mj):
+        if not affordable or context.runner.dose.refusal(None, imager.tile_dose_mj):
             self.declined += 1
             return
-        tile = self._runner.take(visit)
+        tile = context.runner.take(visit)
         tile = dataclasses.replace(tile, record=dataclasses.replace(tile.record, parent=site.tile))
         self._taken.append((imager.format, visit.x_um, visit.y_um))
         if bounded:
             self._allowance.spend(imager.seconds, imager.tile_dose_mj)
         about = {"x_um": x_um, "y_um": y_um, "reason": look.reason, "bounded": bounded}
-        self._writer.put(
+        context.writer.put(
             visit.name, partial(self._store, tile, about | {"seconds": imager.seconds})
         )
 
     def _store(self, tile: Tile, about: Event) -> None:
-        self._keeper.store_extra(tile, LOOK)
+        self._context.keeper.store_extra(tile, LOOK)
         link = {"look": tile.number, "tile": tile.record.parent, "dose_mj": tile.record.dose_mj}
-        self._emit({"event": "look_stored", **link, **about})
+        self._context.emit({"event": "look_stored", **link, **about})
 
     def _already_taken(self, format: TileFormat, visit: Visit) -> bool:
         return any(
             math.dist((x, y), (visit.x_um, visit.y_um)) < _SAME_PLACE_UM and earlier == format
             for earlier, x, y in self._taken
-        )
-
-    def _site_at(self, x_um: float, y_um: float) -> Site:
-        x, y = self._imager.format.half_diagonal_um
-        return min(
-            self._sites, key=lambda site: math.dist((site.x_um + x, site.y_um + y), (x_um, y_um))
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..plan import SecondLook
 from ..tile import TileFormat, TileRecord, turn
+from .grid import centre_um
 from .results import LOOK_REQUESTS, Results
 
 LOOK = "look"
@@ -61,12 +62,11 @@ def _by_rule(
     value = row.get(spec.column or "")
     number = value if isinstance(value, int | float) else math.nan
     if str(value) == spec.equals if spec.above is None else number > spec.above:
-        x, y = format.half_diagonal_um
         reason = (
             f"{spec.module} gave {spec.column} {value if math.isnan(number) else f'{number:.3g}'}"
         )
         score = float(np.nan_to_num(number))
-        yield Look(record.x_um + x, record.y_um + y, format.size_um, score=score, reason=reason)
+        yield Look(*centre_um(record, format), format.size_um, score=score, reason=reason)
 
 
 class Allowance:

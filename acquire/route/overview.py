@@ -1,6 +1,7 @@
 """A quick, low-dose look at the whole region."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from ..images import Image
 from ..modalities import Imager, make_imager
 from ..plan import Site
 from ..runner import Visit
+from ..store import Run
 from ..tile import PixelFormat, Tile, TileFormat, turn
+from .keeper import extra_slots
 
 OVERVIEW = "overview"
 _MAX_PICTURE_PX = 4096
@@ -38,6 +41,14 @@ def overview_visits(imager: Imager, sites: Sequence[Site]) -> list[Visit]:
                     x_um, y_um = turn(float(corner[0]), float(corner[1]), angle)
                     visits.append(Visit(len(visits), x_um, y_um, own[0].z_um or 0, wide, OVERVIEW))
     return visits
+
+
+def overview_fields(run: Run) -> list[Callable[[], Tile]]:
+    """A reader for each stored field. An overview that was begun again replaces the earlier one."""
+    fields: list[Callable[[], Tile]] = []
+    for part, slot, record in extra_slots(run, OVERVIEW):
+        fields[record.tile :] = [partial(part.read, slot)]
+    return fields
 
 
 def overview_image(tiles: Sequence[Tile]) -> Image:

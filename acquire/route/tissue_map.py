@@ -1,17 +1,20 @@
-"""Where tissue has been seen, as points on the sample."""
+"""Where an overview shows tissue."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import ndimage
 
-from ..plan import Site
 from ..quality import BLOCK_PX, block_levels, is_transmitted, tissue_mask
 from ..tile import Tile, TileFormat, turn
+from .grid import Grid, along_axes
 
 _OVER_GLASS = 1.5
 _OVER_NOISE = 5.0
 _GLASS_PERCENTILE = 90
+_STEPS_IN_A_CELL = 4
+_MAX_STEPS = 16e6
 
 
 def mask_points_um(mask: np.ndarray, tile: Tile) -> np.ndarray:
@@ -23,43 +26,6 @@ def mask_points_um(mask: np.ndarray, tile: Tile) -> np.ndarray:
     return np.column_stack([x + tile.record.x_um, y + tile.record.y_um])
 
 
-class TissueMap:
-    """What an overview shows. Its doubts are settled in favour of tissue."""
-
-    def __init__(self, tiles: Iterable[Tile]) -> None:
-        seen = []
-        for tile in tiles:
-            level, noise = block_levels(tile.pixels)
-            small = Tile(tile.record, tile.format, tile.pixels[:, :, :0])
-            seen.append((small, tissue_mask(tile.pixels, tile.format), level, noise))
-        # The emptiest field shows how bright glass is, which finds tissue too faint for one tile.
-        glass = min(np.percentile(level, _GLASS_PERCENTILE) for _, _, level, _ in seen)
-        points, cores = [], []
-        for tile, mask, level, noise in seen:
-            if not is_transmitted(tile.format):
-                mask = mask | (level > _OVER_GLASS * max(glass, 0) + _OVER_NOISE * np.sqrt(noise))
-            points.append(mask_points_um(mask, tile))
-            cores.append(mask_points_um(solid(mask), tile))
-        self.points_um, self.solid_um = np.concatenate(points), np.concatenate(cores)
-        self.cell_um = seen[0][0].format.require_pixel_um() * BLOCK_PX
-
-    def shares(self, sites: Sequence[Site], format: TileFormat) -> np.ndarray:
-        """Roughly the share of each site that is tissue; above 0 wherever any touches it."""
-        from scipy.spatial import KDTree
-
-        if not len(self.points_um):
-            return np.zeros(len(sites))
-        reach = np.array(format.size_um) / 2 + self.cell_um / 2
-
-        def scaled(points: np.ndarray) -> np.ndarray:
-            return np.column_stack(turn(points[:, 0], points[:, 1], -format.rotation_deg)) / reach
-
-        centres = np.array([(site.x_um, site.y_um) for site in sites]) + format.half_diagonal_um
-        tree = KDTree(scaled(self.points_um))
-        counts = tree.query_ball_point(scaled(centres), 1.0, p=np.inf, return_length=True)
-        return np.minimum(np.asarray(counts) * self.cell_um**2 / (4 * reach.prod()), 1.0)
-
-
 def solid(mask: np.ndarray) -> np.ndarray:
     """A few of the cells that lie well inside tissue: good places to focus."""
     inside = ndimage.minimum_filter(mask, 7, mode="nearest")
@@ -67,3 +33,70 @@ def solid(mask: np.ndarray) -> np.ndarray:
     sparse = np.zeros_like(mask)
     sparse[step // 2 :: step, step // 2 :: step] = True
     return inside & sparse
+
+
+class TissueMap:
+    """The masks of all the fields as one raster, in µm along the tiles' own axes."""
+
+    def __init__(self, fields: Iterable[Tile]) -> None:
+        tiles, masks = _masks(fields)
+        format = tiles[0].format
+        self.cell_um = format.require_pixel_um() * BLOCK_PX
+        self.solid_um = np.concatenate([*map(mask_points_um, map(solid, masks), tiles)])
+        corners = along_axes(np.array([(t.record.x_um, t.record.y_um) for t in tiles]), format)
+        self._origin_um, extent = corners.min(axis=0), np.ptp(corners, axis=0) + format.size_um
+        self._step_um = max(self.cell_um / _STEPS_IN_A_CELL, math.sqrt(extent.prod() / _MAX_STEPS))
+        width, height = np.ceil(extent / self._step_um).astype(int) + 2
+        raster = np.zeros((height, width), bool)
+        for corner, mask in zip(corners, masks, strict=True):
+            x, y = np.rint((corner - self._origin_um) / self._step_um).astype(int)
+            part = self._resampled(mask, format)
+            raster[y : y + part.shape[0], x : x + part.shape[1]] |= part
+        self._sums = np.pad(raster, (1, 0)).cumsum(0, dtype=np.int32).cumsum(1, dtype=np.int32)
+
+    def _resampled(self, mask: np.ndarray, format: TileFormat) -> np.ndarray:
+        """A step that spans several cells is tissue if any of them is."""
+        for axis, side_um in enumerate(format.size_um[::-1]):
+            starts = np.arange(0, side_um - 1e-6, self._step_um) / self.cell_um
+            mask = np.logical_or.reduceat(mask, (starts + 1e-9).astype(int), axis)
+        return mask
+
+    def share(self, x_um: np.ndarray, y_um: np.ndarray, size_um: np.ndarray) -> np.ndarray:
+        """The share of tissue in boxes of one size around these centres, which broadcast."""
+        (left, right), (top, bottom) = (
+            [self._index(centres + way * size_um[axis] / 2, axis) for way in (-1, 1)]
+            for axis, centres in enumerate((x_um, y_um))
+        )
+        sums = self._sums
+        steps = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+        return np.minimum(steps * self._step_um**2 / np.prod(size_um), 1.0)
+
+    def _index(self, at_um: np.ndarray, axis: int) -> np.ndarray:
+        steps = np.rint((at_um - self._origin_um[axis]) / self._step_um)
+        return np.clip(steps, 0, self._sums.shape[1 - axis] - 1).astype(np.intp)
+
+    def shares(self, grid: Grid, format: TileFormat, overlap: float = 0.0) -> np.ndarray:
+        """The share of tissue in each tile, less its half of each overlap."""
+        x, y = along_axes(grid.centres_um, format).T
+        return self.share(x, y, np.multiply(format.size_um, 1 - overlap))
+
+
+def _masks(fields: Iterable[Tile]) -> tuple[list[Tile], list[np.ndarray]]:
+    """The fields without their pixels, and the mask of each."""
+    tiles, masks, levels = [], [], []
+    for tile in fields:
+        tiles.append(Tile(tile.record, tile.format, np.empty(0)))
+        masks.append(_trimmed(tissue_mask(tile.pixels, tile.format)))
+        if not is_transmitted(tile.format):
+            levels.append(block_levels(tile.pixels))
+    # The emptiest field shows how bright glass is, which finds tissue too faint for one tile.
+    glass = min((np.percentile(level, _GLASS_PERCENTILE) for level, _ in levels), default=0.0)
+    for mask, (level, noise) in zip(masks, levels, strict=False):
+        mask |= level > _OVER_GLASS * max(glass, 0) + _OVER_NOISE * np.sqrt(noise)
+    return tiles, masks
+
+
+def _trimmed(mask: np.ndarray) -> np.ndarray:
+    """Without the rim that smoothing adds. What is too thin to have an inside stays whole."""
+    inside = ndimage.minimum_filter(mask, 3, mode="nearest")
+    return inside | (mask & ~ndimage.maximum_filter(inside, 5, mode="nearest"))

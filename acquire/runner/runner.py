@@ -10,6 +10,7 @@ from typing import Self
 
 from ..errors import DeviceError, Fault, InterlockError
 from ..modalities import Imager
+from ..plan import Site
 from ..rig.instruments import MANUAL
 from ..store.run import SCAN
 from ..tile import Tile, TileRecord
@@ -29,6 +30,10 @@ class Visit:
     imager: Imager
     purpose: str = SCAN
     """Or `overview`, `focus`, `look` or `check`, whose tiles have numbers of their own."""
+
+    @classmethod
+    def at(cls, site: Site, z_um: float, imager: Imager) -> Self:
+        return cls(site.tile, site.x_um, site.y_um, z_um, imager)
 
     @classmethod
     def centred(cls, x_um: float, y_um: float, z_um: float, imager: Imager, purpose: str) -> Self:

@@ -42,21 +42,19 @@ def _grey(tile: Tile) -> tuple[np.ndarray, int]:
     return tile.pixels[:, :, ::step, ::step].sum(axis=(0, 1), dtype=np.float32), step
 
 
-def _structure(tile: Tile) -> float:
-    """The correlation of two interleaved halves of a tile: near 0 for noise alone."""
+def has_structure(tile: Tile) -> bool:
+    """Whether two interleaved halves of a tile correlate, as they do not for noise alone."""
     grey, _ = _grey(tile)
     rows = len(grey) // 2 * 2
-    return float((_detail(grey[0:rows:2]) * _detail(grey[1:rows:2])).sum())
+    return bool((_detail(grey[0:rows:2]) * _detail(grey[1:rows:2])).sum() >= _MIN_STRUCTURE)
 
 
 def reference_tile(run: Run) -> Tile | None:
     """A recent, unflawed tile with clear structure, or None if all are blank."""
     sound = [record for record in reversed(run.records().values()) if not record.flaws]
     candidates = sorted(sound, key=lambda record: -round(np.nan_to_num(record.tissue_share), 1))
-    for record in candidates[:_CANDIDATES]:
-        if _structure(tile := run.read(record.tile)) >= _MIN_STRUCTURE:
-            return tile
-    return None
+    tiles = (run.read(record.tile) for record in candidates[:_CANDIDATES])
+    return next(filter(has_structure, tiles), None)
 
 
 def compare(stored: Tile, fresh: Tile) -> Comparison:

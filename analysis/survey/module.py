@@ -36,7 +36,7 @@ class Survey(Analysis[SurveySettings]):
             "tissue_share": float(tissue_mask(pixels, format).mean()),
             "signal": float(signals.mean()),
             **{f"signal_{name}": value for name, value in by_name.items()},
-            "sharpness": sharpness(pixels),
+            "sharpness": sharpness(pixels, format.pixel_um),
             "saturation": max(tile.record.saturated_share, saturated_share(pixels, format)),
             "shg_share": max(by_name["SHG"], 0) / light if "SHG" in by_name and light else None,
         }

@@ -37,20 +37,24 @@ class Blob(NamedTuple):
 class Biopsy(Specimen):
     """Healthy mucosa over about a third of 6 × 5 mm, with small foci of carcinoma in it."""
 
-    def __init__(self, seed: int = 0, wavy: bool = True) -> None:
+    def __init__(self, seed: int = 0, wavy: bool = True, scale: float = 1.0) -> None:
+        """`scale` enlarges the slide and its two main fragments."""
+        self.size_um = width, height = scale * WIDTH_UM, scale * HEIGHT_UM
         super().__init__(seed)
         random = np.random.default_rng([seed, 8])
         self._healthy, self._tumour = Colon(seed, "healthy"), Colon(seed, "adenocarcinoma")
         self.fragments = [
             Blob(x + random.uniform(-200, 200), y + random.uniform(-200, 200), radius, *shape)
-            for x, y, radius in ((1700, 1750, 1250), (4300, 3250, 1250))
+            for x, y, radius in (
+                scale * np.array([(1700, 1750, 1250), (4300, 3250, 1250)])
+            ).tolist()
             for shape in [(random.uniform(1.02, 1.15), random.uniform(0, math.pi))]
         ]
         self.lesions = [self._lesion_in(self.fragments[n % 2], random) for n in range(3)]
         while len(self.fragments) < 6:
             faint = len(self.fragments) == 2
             radius = 200.0 if faint else random.uniform(50, 100)
-            x, y = random.uniform(radius, (WIDTH_UM - radius, HEIGHT_UM - radius))
+            x, y = random.uniform(radius, (width - radius, height - radius))
             if all(each.depth_um(x, y) < -radius - 150 for each in self.fragments):
                 self.fragments.append(Blob(x, y, radius, density=_FAINT if faint else 1.0))
         self._tilt = random.normal(0, 1.2e-3, 2) * wavy
@@ -85,7 +89,7 @@ class Biopsy(Specimen):
         return np.where(_cover(self.lesions, patch) > 0, _TUMOUR, tissue).astype(np.uint8)
 
     def height_um(self, x_um: float, y_um: float) -> float:
-        x, y = x_um - WIDTH_UM / 2, y_um - HEIGHT_UM / 2
+        x, y = x_um - self.size_um[0] / 2, y_um - self.size_um[1] / 2
         waves = np.sin(self._waves.real * x + self._waves.imag * y + self._phases) - np.sin(
             self._phases
         )
@@ -102,4 +106,8 @@ def _cover(blobs: list[Blob], patch: Patch) -> np.ndarray:
     return cover
 
 
-SPECIMENS = {"biopsy": lambda seed: Biopsy(seed, wavy=False), "biopsy-wavy": Biopsy}
+SPECIMENS = {
+    "biopsy": lambda seed: Biopsy(seed, wavy=False),
+    "biopsy-wavy": Biopsy,
+    "biopsy-large": lambda seed: Biopsy(seed, scale=2.5),
+}

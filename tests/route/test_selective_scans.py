@@ -55,7 +55,7 @@ def test_tissue_coverage_in_focus_survives_two_interruptions(simulated_rig, tmp_
 
 
 def test_a_wrong_mask_cannot_lose_connected_tissue(simulated_rig, tmp_path, monkeypatch):
-    monkeypatch.setattr(TissueMap, "shares", lambda self, sites, format: np.arange(len(sites)) == 8)
+    monkeypatch.setattr(TissueMap, "shares", lambda self, grid, *_: np.arange(len(grid)) == 8)
     plan = small_plan(3, 5, {"x_um": 0, "y_um": 300}, WIDE, coverage="tissue")
     manifest = scan(plan, simulated_rig(specimen="biopsy").rig, tmp_path)
     specimen = make_specimen("biopsy")
