@@ -113,7 +113,9 @@ def read_yaml(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
-        raise InputError(f"{path}{line}: not valid YAML (UTF-8, no tabs): {problem}") from None
+        raise InputError(
+            f"{path}{line}: not valid YAML (UTF-8, plain spaces, no tabs): {problem}"
+        ) from None
 
 
 def _with_nulls(node: Any, budget: Iterator[int], path: Path) -> Any:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,10 @@ class Row:
         if not self.cells.get(column):
             raise self.error(f"{column} is empty")
         return self.cells[column]
+
+    def name(self, column: str) -> str:
+        """A class or a group: cells that look alike are equal, whichever system saved them."""
+        return " ".join(unicodedata.normalize("NFC", self.text(column)).split())
 
     def file(self, column: str = "file") -> Path:
         """A path, relative to the table's folder, typed with either kind of slash."""

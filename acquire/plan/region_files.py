@@ -1,5 +1,6 @@
 """Regions from other programs' files, turned into plain polygons and points."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ def read_region_files(region: Region, folder: Path) -> list[Region]:
         kind = "Micro-Manager position list" if region.position_list else "useq-schema sequence"
         problem = " ".join(describe(error).split())[:200]
         raise InputError(f"{path} is not a {kind} that can be read ({problem})") from None
+    if not all(math.isfinite(value) for point in points for value in point):
+        raise InputError(f"{path} holds a position that is not a number")
     if not points:
         raise InputError(f"{path} holds no XY positions")
     return [region.replace(position_list=None, useq=None, points_um=points, frame="stage")]
@@ -85,7 +88,7 @@ Position = tuple[str, str, dict[str, list[float]]]
 
 def _version_1(data: Any) -> Iterator[Position]:
     for each in data["POSITIONS"]:
-        devices = {d["DEVICE"]: [d["X"], d["Y"]][: d["AXES"]] for d in each["DEVICES"]}
+        devices = {d["DEVICE"]: [d["X"], d["Y"]][: int(d["AXES"])] for d in each["DEVICES"]}
         yield each.get("DEFAULT_XY_STAGE"), each.get("DEFAULT_Z_STAGE"), devices
 
 

@@ -151,3 +151,10 @@ def test_a_samples_name_stays_text_in_every_output(tmp_path):
     assert root.find("{*}Image").get("Name") == f"{name} (SIMULATED)"
     assert [each.get("Name") for each in root.iterfind(".//{*}Channel")] == ["<b>", "+µ"]
     assert root.find(".//{*}M[@K='sample_notes']").text == "</p> ]]>\n-2"
+
+
+def test_names_that_look_alike_are_one(tmp_path):
+    text = "label\ntumeur be\u0301nigne\ntumeur\u00a0bénigne\ntumeur  bénigne\n"
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    rows = read_table(tmp_path / "t.csv", ("label",)).rows
+    assert {row.name("label") for row in rows} == {"tumeur bénigne"}
