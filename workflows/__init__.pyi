@@ -24,6 +24,7 @@ from .scattering import scattering_dataset as scattering_dataset
 from .scattering import texture_baseline as texture_baseline
 from .simulation import SimulatorOptions as SimulatorOptions
 from .simulation import simulator as simulator
+from .stain_training import train_stain as train_stain
 from .stitching import stitch as stitch
 from .training import evaluate as evaluate
 from .training import train as train

@@ -1,15 +1,20 @@
-"""Which images can be stained, and the pixels that a slide's scale is chosen from."""
+"""What both stains share: the pixels that a slide's scale is chosen from, and the result's form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ...acquire.images import Image, Window
-from ...acquire.tile import PixelFormat, Pixels
+from ...acquire.images.image import Level
+from ...acquire.tile import RGB, PixelFormat, Pixels
+
+VIRTUAL = "VIRTUAL H&E"
+FAINTEST_SHARE = 0.02
+"""Of the detector's range: the least that a slide's scale may be."""
 
 
 def unsuitable(format: PixelFormat) -> str | None:
-    """Why this kind of image cannot be stained, or None if it can."""
+    """Why this kind of image cannot be stained physically, or None if it can."""
     if format.rgb and format.modality in ("duv", None):
         return None
     if len(format.channels) <= 2 and format.modality in ("multiphoton", None):
@@ -30,3 +35,19 @@ def spread_samples(
         y, x = at.y + (at.height - height) // 2, at.x + (at.width - width) // 2
         samples.append(image.read(Window(y, x, height, width)))
     return samples
+
+
+def window_of(rows: slice, columns: slice) -> Window:
+    return Window(rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
+
+
+def virtual_image(source: Image, levels: Sequence[Level]) -> Image:
+    """8-bit colour levels that lie where `source` does, marked as virtual."""
+    format = PixelFormat(
+        channels=RGB,
+        dtype="uint8",
+        pixel_um=source.format.pixel_um,
+        modality="virtual_he",
+        simulated=source.format.simulated,
+    )
+    return Image(VIRTUAL, format, levels, source.origin_um)

@@ -15,7 +15,7 @@ from ...acquire.errors import InputError
 from ...acquire.images import Image, Window
 from ...acquire.tile import PixelFormat, Pixels
 from . import kernels
-from .inputs import unsuitable
+from .inputs import FAINTEST_SHARE, unsuitable
 
 STRENGTH = 2.5
 HAEMATOXYLIN = (0.860, 1.000, 0.300)
@@ -24,7 +24,6 @@ NUCLEAR_RGB = (0.05, 0.25, 1.0)
 COUNTERSTAIN_RGB = (0.15, 1.0, 0.1)
 
 _SATURATED_SHARE = 1e-5
-_FAINTEST_SHARE = 0.02
 _NUCLEUS_UM = 12.0
 _SMOOTHING_UM = 0.75
 _FLUORESCENCE = ("TPF", "TPEF", "C0")
@@ -60,7 +59,7 @@ class PhysicalStain:
         rank = values.shape[1] - 1 - int(values.shape[1] * _SATURATED_SHARE)
         tops = np.partition(values, rank, axis=1)[:, rank]
         # A signal that is absent stays white, instead of showing amplified noise.
-        floor = max(0.1 * tops.max(), _FAINTEST_SHARE * (format.full_scale or 0), 1e-12)
+        floor = max(0.1 * tops.max(), FAINTEST_SHARE * (format.full_scale or 0), 1e-12)
         first, second = np.maximum(tops, floor).tolist()
         return cls(format, unit.weights, (first, second), strength)
 
