@@ -69,12 +69,20 @@ def queue(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one run for each plan.")],
     resume: Annotated[bool, typer.Option("--resume", help="Continue the queue in --out.")] = False,
     json: Json = False,
+    home: Home = False,
+    specimen: common.Specimen = None,
+    specimen_pixel_um: common.SpecimenPixelUm = None,
+    seed: common.Seed = 0,
+    fast: common.Fast = False,
+    fault: common.FaultOption = None,
 ) -> None:
     """Check several plans, then scan them one after another."""
     from ..workflows.queueing import scan_queue
 
+    simulator = common.simulator_options(specimen, specimen_pixel_um, seed, fast, fault)
+    options = {"simulator": simulator, "may_home": _homing(home), "confirm": _ask_operator()}
     with watch(json) as show, _resumable():
-        runs = scan_queue(plans, rig, out, resume=resume, on_event=show, confirm=_ask_operator())
+        runs = scan_queue(plans, rig, out, resume=resume, on_event=show, **options)
     for run, manifest in runs.items():
         _report(run, manifest)
 
@@ -102,7 +110,7 @@ def _resumable() -> Iterator[None]:
 def _scan(
     plan: Any, rig: str, out: Path, json: bool = False, dry_run: bool = False, **options: Any
 ) -> None:
-    from ..workflows.scanning import prepare_scan, run_until_signalled
+    from ..workflows.launching import prepare_scan, run_until_signalled
 
     options["confirm"] = _ask_operator()
     with watch(json) as show, prepare_scan(plan, rig, out, on_event=show, **options) as job:

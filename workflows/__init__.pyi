@@ -7,6 +7,7 @@ from .exporting import export as export
 from .fibrosis import evaluate_fibrosis_tree as evaluate_fibrosis_tree
 from .fibrosis import fibrosis_cohort as fibrosis_cohort
 from .fibrosis import train_fibrosis_tree as train_fibrosis_tree
+from .launching import scan as scan
 from .looking import autofocus as autofocus
 from .looking import take_overview as take_overview
 from .models import Control as Control
@@ -19,7 +20,6 @@ from .models import open_image as open_image
 from .queueing import scan_queue as scan_queue
 from .rigs import open_rig as open_rig
 from .scanning import Scan as Scan
-from .scanning import scan as scan
 from .scattering import scattering_dataset as scattering_dataset
 from .scattering import texture_baseline as texture_baseline
 from .simulation import SimulatorOptions as SimulatorOptions

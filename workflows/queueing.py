@@ -1,6 +1,6 @@
 """Scanning several plans on one connection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..acquire.errors import InputError
@@ -8,8 +8,9 @@ from ..acquire.files import require_unused
 from ..acquire.plan import Plan
 from ..acquire.runner import Emit
 from ..acquire.store import Manifest, Run
-from .rigs import RigSource, open_rig
-from .scanning import Scan, run_until_signalled
+from .launching import Confirm, MayHome, attended_rig, run_until_signalled
+from .rigs import RigSource
+from .scanning import Scan
 from .simulation import SimulatorOptions
 
 
@@ -20,7 +21,8 @@ def scan_queue(
     *,
     resume: bool = False,
     on_event: Emit | None = None,
-    confirm: Callable[[str], bool] | None = None,
+    may_home: MayHome = lambda: False,
+    confirm: Confirm | None = None,
     simulator: SimulatorOptions | None = None,
 ) -> dict[Path, Manifest]:
     """Scans each plan file into out/NUMBER-NAME. All pass their preflight before the first starts.
@@ -34,8 +36,7 @@ def scan_queue(
     elif not out.is_dir():
         raise InputError(f"{out} does not exist, so there is nothing to resume")
     done: dict[Path, Manifest] = {}
-    with open_rig(rig, simulator) as microscope:
-        microscope.operator.confirm = confirm
+    with attended_rig(rig, simulator, may_home, confirm) as microscope:
         for folder, plan in jobs.items():
             try:
                 with Scan(microscope, plan, folder, resume=folder.exists()) as job:

@@ -6,7 +6,6 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
@@ -29,9 +28,6 @@ from .host_faults import faulty_disk
 from .preflight import appraise
 from .report import write_run_report
 from .resuming import earlier_doses, require_same_setup, require_same_slide
-from .rigs import RigSource, open_rig
-from .signals import on_stop_signal
-from .simulation import SimulatorOptions
 
 _UNLOGGED = {"tile_started", "tile_analysed", "mosaic_updated"}
 _PACKAGES = ("optibiopsy", "numpy", "numba", "nidaqmx", "h5py")
@@ -147,10 +143,16 @@ class Scan:
         raise failure
 
     def _start(self) -> Run:
+        preview_mj = self.microscope.claim_dose()
         if self._run:
-            self._run.update(status="running", message="", plan=self._manifest.plan)
+            preview_mj += self._run.manifest.preview_dose_mj
+            self._run.update(
+                status="running", message="", plan=self._manifest.plan, preview_dose_mj=preview_mj
+            )
         else:
-            manifest = self._manifest.replace(timings={"started": time.time()})
+            manifest = self._manifest.replace(
+                timings={"started": time.time()}, preview_dose_mj=preview_mj
+            )
             self._run = self._stack.enter_context(
                 Run.create(self.out, manifest, self.imager.format)
             )
@@ -180,6 +182,7 @@ class Scan:
                 finally:
                     self.microscope.make_safe_on_leaving()
         finally:
+            self.microscope.claim_dose()  # the scan's own light is in its ledger
             seconds = Counter(run.manifest.route.get("instrument_s", {}))
             seconds.update(runner.seconds)
             self._decided = {
@@ -243,48 +246,3 @@ def check_output(out: Path, resume: bool) -> bool:
     elif not (Run.is_run(out) or Run.is_unstarted(out)):
         raise InputError(f"{out} is not a run, so there is nothing to resume")
     return Run.is_run(out)
-
-
-@contextlib.contextmanager
-def prepare_scan(
-    plan: Plan | Path | str,
-    rig: RigSource,
-    out: Path | str,
-    *,
-    resume: bool = False,
-    may_home: Callable[[], bool] = lambda: False,
-    confirm: Callable[[str], bool] | None = None,
-    simulator: SimulatorOptions | None = None,
-    **options: Any,
-) -> Iterator[Scan]:
-    """Connects and runs the preflight.
-
-    `may_home` is asked only if the stage is unreferenced. `confirm` puts a request to the
-    operator, such as to move a manual stage, and says whether it was done.
-    """
-    plan = plan if isinstance(plan, Plan) else Plan.load(plan)
-    check_output(Path(out), resume)
-    with open_rig(rig, simulator) as microscope:
-        microscope.operator.confirm = confirm
-        if not microscope.devices.stage.referenced() and may_home():
-            microscope.home()
-        with Scan(microscope, plan, out, resume=resume, **options) as job:
-            yield job
-
-
-def run_until_signalled(job: Scan) -> Manifest:
-    """A first Ctrl-C or SIGTERM stops the scan safely; a second also skips the results."""
-
-    def interrupt() -> None:
-        if job.control.state == "stopping":
-            job.abandon_results()
-        job.control.stop()
-
-    with on_stop_signal(interrupt):
-        return job.run()
-
-
-def scan(plan: Plan | Path | str, rig: RigSource, out: Path | str, **options: Any) -> Manifest:
-    """Connects, scans and disconnects. The options are those of `prepare_scan` and `Scan`."""
-    with prepare_scan(plan, rig, out, **options) as job:
-        return run_until_signalled(job)
