@@ -10,12 +10,16 @@ from .fibrosis import train_fibrosis_tree as train_fibrosis_tree
 from .launching import scan as scan
 from .looking import autofocus as autofocus
 from .looking import take_overview as take_overview
+from .mitosis import evaluate_mitosis_detector as evaluate_mitosis_detector
+from .mitosis import score_mitoses as score_mitoses
+from .mitosis import train_mitosis_detector as train_mitosis_detector
 from .models import Control as Control
 from .models import Fault as Fault
 from .models import InputError as InputError
 from .models import Plan as Plan
 from .models import Rig as Rig
 from .models import Run as Run
+from .models import Window as Window
 from .models import open_image as open_image
 from .queueing import scan_queue as scan_queue
 from .rigs import open_rig as open_rig
