@@ -1,19 +1,21 @@
-"""Polygons with classes, in the GeoJSON that QuPath imports and exports.
+"""Polygons and points with classes, in the GeoJSON that QuPath imports and exports.
 
 Coordinates are full-resolution pixels of the image, x right and y down from its top-left corner.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import shapely
 from shapely.errors import ShapelyError
-from shapely.geometry import MultiPolygon, Polygon, mapping, shape
+from shapely.geometry import MultiPolygon, Point, Polygon, mapping, shape
 
 from .errors import InputError
 from .files import read_json, write_json
+
+Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,46 @@ class Annotation:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Marker:
+    x: float
+    y: float
+    label: str | None = None
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    outlined: bool = False
+    """Whether it stands for an outline, at its centroid."""
+
+
 def read_annotations(path: Path | str) -> list[Annotation]:
     """Reads a feature collection, a list of features, or one. Points and lines are left out."""
+    return [each for each in _read(path, _annotation) if not each.outline.is_empty]
+
+
+def read_markers(path: Path | str) -> list[Marker]:
+    """Each point, and the centroid of each outline. Lines are left out."""
+    return [marker for markers in _read(path, _markers) for marker in markers]
+
+
+def _markers(feature: dict[str, Any]) -> list[Marker]:
+    about = _annotation(feature)
+    outlined = not about.outline.is_empty
+    parts = [about.outline.centroid] if outlined else shapely.get_parts(shape(feature))
+    points = [part for part in parts if isinstance(part, Point) and not part.is_empty]
+    return [Marker(at.x, at.y, about.label, about.measurements, outlined) for at in points]
+
+
+def _read(path: Path | str, parse: Callable[[Any], Parsed]) -> list[Parsed]:
     data = read_json(Path(path))
     features = data.get("features", [data]) if isinstance(data, dict) else data
     if not isinstance(features, list):
         raise InputError(f"{path}: not GeoJSON; export the objects from QuPath as GeoJSON")
-    annotations = []
+    parsed = []
     for number, feature in enumerate(features, 1):
         try:
-            annotations.append(_annotation(feature))
+            parsed.append(parse(feature))
         except (AttributeError, LookupError, TypeError, ValueError, ShapelyError) as error:
             raise InputError(f"{path}: object {number} is not valid GeoJSON: {error}") from None
-    return [each for each in annotations if not each.outline.is_empty]
+    return parsed
 
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
@@ -70,7 +99,20 @@ def _area_of(geometry: shapely.Geometry) -> Polygon | MultiPolygon:
 
 def write_annotations(path: Path | str, annotations: Iterable[Annotation], **about: Any) -> None:
     """`about` goes beside the features, where QuPath ignores it: `simulated=True`, for one."""
-    features = [_feature(each) for each in annotations]
+    _write(path, [_feature(each) for each in annotations], about)
+
+
+def write_markers(path: Path | str, markers: Iterable[Marker], **about: Any) -> None:
+    """As points. `about` is as for `write_annotations`."""
+    features = [
+        _feature(Annotation(Polygon(), each.label, measurements=each.measurements))
+        | {"geometry": mapping(Point(each.x, each.y))}
+        for each in markers
+    ]
+    _write(path, features, about)
+
+
+def _write(path: Path | str, features: list[dict[str, Any]], about: Mapping[str, Any]) -> None:
     collection = {"type": "FeatureCollection", "format_version": 1, **about, "features": features}
     write_json(Path(path), collection)
 

@@ -93,7 +93,7 @@ def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 ('CSV UTF-8')") from None
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
+def read_table(path: Path, required: Sequence[str], may_be_empty: bool = False) -> Table:
     """Reads a table whose header is the first line that names every `required` column."""
     lines = io.StringIO(read_text(path), newline="").readlines()
     start, separator, columns = _find_header(path, lines, required)
@@ -109,7 +109,7 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
                 rows.append(row)
     except csv.Error as error:
         raise InputError(f"{path}, line {start + 1 + reader.line_num}: {error}") from None
-    if not rows:
+    if not rows and not may_be_empty:
         raise InputError(f"{path}: no rows under the header")
     return Table(tuple(name for name in columns if name), rows, separator)
 

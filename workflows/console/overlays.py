@@ -1,7 +1,8 @@
 """Any analysis's results as colours on the slide, and as a ranked list of places.
 
 Nothing here knows a module. It goes by what the results hold: a `label` column, columns of
-numbers, a `_map` of percentages in a live row, images of numbers, and `lesions` in the summary.
+numbers, a `_map` of percentages in a live row, images of numbers, and `lesions` or `places` in
+the summary.
 """
 
 import math
@@ -147,7 +148,8 @@ def verdicts(review: Review) -> dict[str, str]:
 
 
 def _suspects(review: Review, module: str, result: Result) -> list[Suspect]:
-    if isinstance(result.summary.get("lesions"), list) and review.mosaic:
+    places = result.summary.get("lesions", result.summary.get("places"))
+    if isinstance(places, list) and review.mosaic:
         return [
             Suspect(
                 *review.from_pixels(each["x_px"], each["y_px"]),
@@ -156,7 +158,7 @@ def _suspects(review: Review, module: str, result: Result) -> list[Suspect]:
                 each["confidence"],
                 module,
             )
-            for each in result.summary["lesions"]
+            for each in places
         ]
     found = []
     for tile, row in result.rows.copy().items():
