@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ..acquire.errors import InputError, OptibiopsyError, describe
-from . import analyze, calibrate, console, fibrosis, learn, mosaic, rig, runs, scan, stain
+from . import analyze, calibrate, console, fibrosis, learn, mitosis, mosaic, rig, runs, scan, stain
 
 app = typer.Typer(
     help="Run optical-biopsy microscopes, and read the tissue while it is being scanned. "
@@ -17,7 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (scan, console, rig, calibrate, runs, mosaic, analyze, learn, stain, fibrosis):
+for group in (
+    scan,
+    console,
+    rig,
+    calibrate,
+    runs,
+    mosaic,
+    analyze,
+    learn,
+    stain,
+    mitosis,
+    fibrosis,
+):
     app.add_typer(group.commands)
 
 

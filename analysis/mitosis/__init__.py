@@ -1,0 +1,1 @@
+"""Finding mitotic figures in colour and multispectral images of H&E sections."""

@@ -1,0 +1,160 @@
+"""Mitotic figures, their count for each mm², and the hotspot."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pydantic import Field
+
+from ...acquire.geojson import Annotation, Marker, write_annotations, write_markers
+from ...acquire.images import Image, Window
+from ...acquire.spec import Spec
+from ...acquire.tables import write_table
+from ...acquire.tile import RGB, PixelFormat, Tile, TileFormat, turn
+from ..interface import Analysis, Findings, Row, Slide
+from ..learning.card import bundled_names
+from ..learning.settings import model_notes
+from .card import Method, MitosisCard
+from .detector import APART_UM, search
+from .hotspot import HOTSPOT_MM2, density_rows, find_hotspot, place
+from .models import choose_model, load_detector
+from .pictures import GALLERY_SIZE, SlidePicture
+from .viewing import Section, require_scale
+
+_COLUMNS = ("x_px", "y_px", "score", "x_um", "y_um", "in_hotspot")
+_DENSITY_COLUMNS = ("x_px", "y_px", "width_px", "height_px", "count", "tissue_mm2")
+_LABEL = "mitotic"
+_LISTED = 100
+_COARSE_UM = 0.55
+
+
+class MitosisSettings(Spec):
+    method: Method | None = None
+    """By default that of the model, and without one, network."""
+    model: str | None = Field(default=None, min_length=1, examples=bundled_names("mitosis"))
+    """A bundled model's name, or a model's folder. By default the method's bundled one."""
+    threshold: float | None = Field(default=None, ge=0.01, lt=1)
+    """The score from which a figure counts. By default the model's own."""
+
+
+class Mitosis(Analysis[MitosisSettings]):
+    title = "Mitotic figures"
+    Settings = MitosisSettings
+
+    def __init__(self, settings: MitosisSettings, format: PixelFormat) -> None:
+        super().__init__(settings, format)
+        model = choose_model(settings.method, settings.model, format)
+        self._card = MitosisCard.read(model)
+        self._card.channels_in(format)
+        self._pixel_um = require_scale(format)
+        self._detector = load_detector(model)
+        self._threshold = settings.threshold or self._card.threshold
+
+    @property
+    def reads_tiles(self) -> bool:
+        """Only during a scan. The count is of the mosaic, where no figure lies in two tiles."""
+        return isinstance(self.format, TileFormat)
+
+    def read_tile(self, tile: Tile) -> Row:
+        section = Section.of(Image.from_array(tile.pixels, tile.format), self._card)
+        figures = search(self._detector, section, self._threshold)
+        return {"mitoses": len(figures), "_figures": figures.round(3).tolist()}
+
+    def conclude(self, slide: Slide, rows: Mapping[int, Row], out: Path) -> Findings:
+        image, section = slide.image, Section.of(slide.image, self._card)
+        figures, picture = self._search(slide, section), SlidePicture(slide, section)
+        extent = image.height, image.width, self._pixel_um
+        hotspot, hotspot_count = find_hotspot(figures[:, :2], *extent)
+        squares = density_rows(figures[:, :2], *extent, picture.tissue_mm2)
+        area_mm2 = hotspot.height * hotspot.width * (self._pixel_um / 1000) ** 2
+        whole = area_mm2 < 0.999 * HOTSPOT_MM2
+
+        stamp = {"sample": slide.sample.id, "simulated": image.format.simulated}
+        detections = [row | stamp for row in self._rows(figures, slide, hotspot)]
+        write_table(out / "detections.csv", detections, (*_COLUMNS, *stamp))
+        write_table(out / "density.csv", [r | stamp for r in squares], (*_DENSITY_COLUMNS, *stamp))
+        markers = [Marker(x, y, _LABEL, {"score": score}) for x, y, score in figures.tolist()]
+        write_markers(out / "detections.geojson", markers, **stamp)
+        outline = Annotation(_box(hotspot), "hotspot", measurements={"count": hotspot_count})
+        write_annotations(out / "hotspot.geojson", [outline], **stamp)
+        pictures = {"mitosis.png": "The figures" + ("" if whole else ", and the 2 mm² hotspot")}
+        picture.save(out / "mitosis.png", figures, None if whole else hotspot, self._card.name)
+        if len(figures):
+            picture.save_gallery(out / "gallery.png", figures, self._card.name)
+            pictures["gallery.png"] = f"The figures by falling score, at most {GALLERY_SIZE}"
+
+        tissue_mm2 = sum(row["tissue_mm2"] for row in squares)
+        summary = {
+            "count": len(figures),
+            "tissue_mm2": tissue_mm2,
+            "count_per_mm2": len(figures) / tissue_mm2 if tissue_mm2 else None,
+            "hotspot_count": hotspot_count,
+            "hotspot": place(hotspot)
+            | {"area_mm2": area_mm2, "tissue_mm2": picture.tissue_mm2(hotspot)},
+        }
+        return Findings(
+            summary=summary | self._about(figures),
+            pictures=pictures,
+            tables={"The densest square millimetres": _densest(squares)},
+            notes=self._notes(area_mm2 if whole else None),
+        )
+
+    def _search(self, slide: Slide, section: Section) -> np.ndarray:
+        """Only where tiles were acquired."""
+        seen = shapely.STRtree([_box(window) for window in slide.tiles.values()])
+
+        def wanted(block: Window) -> bool:
+            return bool(seen.query(_box(block)).size)
+
+        figures = search(self._detector, section, self._threshold, wanted, slide.progress)
+        figures = figures[np.unique(seen.query(shapely.points(figures[:, :2]))[0])]
+        return np.column_stack([figures[:, :2].round(2), figures[:, 2].round(5)])
+
+    def _rows(self, figures: np.ndarray, slide: Slide, hotspot: Window) -> list[Row]:
+        x, y, scores = figures.T
+        angle = slide.run.format.rotation_deg if slide.run else 0.0  # of the mosaic's axes
+        x_um, y_um = (slide.image.origin_um + figures[:, :2] * self._pixel_um).T
+        inside = shapely.intersects_xy(_box(hotspot), x, y)
+        columns = x, y, scores, *np.round(turn(x_um, y_um, angle), 2), inside
+        rows = zip(*(each.tolist() for each in columns), strict=True)
+        return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+
+    def _about(self, figures: np.ndarray) -> Row:
+        size_px = round(4 * APART_UM / self._pixel_um)
+        return {
+            "method": self._card.architecture,
+            "model": self._card.name,
+            "model_simulated": self._card.simulated,
+            "threshold": self._threshold,
+            "pixel_um": self._pixel_um,
+            "places": [
+                {"x_px": x, "y_px": y, "size_px": size_px, "label": _LABEL, "confidence": score}
+                for x, y, score in figures[:_LISTED].tolist()
+            ],
+        }
+
+    def _notes(self, whole_mm2: float | None) -> tuple[str, ...]:
+        notes = [
+            *model_notes(self._card),
+            "Look through the gallery: dark nuclei can pass for figures.",
+        ]
+        if whole_mm2 is not None:
+            notes.append(f"The image covers {whole_mm2:.2g} mm², less than a hotspot's 2 mm².")
+        if self._pixel_um > _COARSE_UM:
+            notes.append(f"Pixels of {self._pixel_um:.2g} µm are coarse: expect to miss figures.")
+        if self._card.channels == RGB and not self.format.rgb:
+            bands = (self.format.channels[n] for n in self._card.channels_in(self.format))
+            notes.append(f"The channels {', '.join(bands)} were taken as red, green and blue.")
+        return tuple(notes)
+
+
+def _box(window: Window) -> shapely.Polygon:
+    return shapely.box(window.x, window.y, window.x + window.width, window.y + window.height)
+
+
+def _densest(squares: list[Row]) -> list[Row]:
+    return sorted(squares, key=lambda row: -row["count"])[:10] if len(squares) > 1 else []
+
+
+ANALYSIS = Mitosis

@@ -1,0 +1,1 @@
+"""The fully convolutional detector: trained in torch, and run in NumPy."""

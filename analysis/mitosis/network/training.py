@@ -1,0 +1,135 @@
+"""Training the network on marked images."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...interface import Progress, Row
+from ...learning.architectures.fast import ARCHITECTURES
+from ...learning.compute import device, kept_near, on_device, precision
+from ...learning.loop import Stage, fit
+from ...learning.weights import stored_form
+from ..card import MitosisCard
+from ..marked import Marked
+from ..options import MitosisOptions
+from .collage import Collage, Collager
+from .layers import Network
+from .patches import Patches, cut_patches
+from .shape import Geometry
+
+STEPS_PER_EPOCH = 50
+_HIT_UM, _MISS_UM = 2.5, 5.0
+"""Scores nearer to a figure should be high, and those further off low. Between, any will do."""
+_FALSE_WEIGHT = 2.0
+_PLAIN_SHARE = 0.3
+_VALIDATION_BATCHES = 12
+
+
+class Lesson:
+    """Draws batches, and returns to the plain patches on which the network was wrong."""
+
+    def __init__(
+        self, patches: Patches, card: MitosisCard, batch_size: int, strength: float
+    ) -> None:
+        self._pixels = kept_near(torch.from_numpy(patches.pixels))
+        self._pixel_um, self._size = card.pixel_um, batch_size
+        with device():
+            self._collager = Collager(Geometry.of(card.widths), self._pixel_um, strength)
+            self._points, groups = torch.tensor(patches.points), torch.tensor(patches.groups) + 1
+            self._plain = (groups == 0).float()
+            # A slide with a hundred figures must not drown one with a few.
+            self._figure_odds = (1 - self._plain) * groups.bincount()[groups] ** -0.3
+            self._wrongness = torch.ones(len(groups))
+
+    def loss(self, network: Network) -> Tensor:
+        chosen, collage = self._draw()
+        with precision():
+            logits = network(on_device(collage.images))
+        distances_um = collage.distances_px * self._pixel_um
+        missed = functional.softplus(-logits) * (distances_um < _HIT_UM)
+        false = functional.softplus(logits) * (distances_um > _MISS_UM)
+        if network.training:
+            self._remember(chosen, collage.sources, false.detach())
+        return (missed.sum() + _FALSE_WEIGHT * false.sum()) / len(logits)
+
+    def _draw(self) -> tuple[Tensor, Collage]:
+        with device():
+            plain_odds = self._plain * (0.05 + self._wrongness)
+            odds = sum(
+                share * each / each.sum().clamp(min=1e-9)
+                for share, each in [
+                    (_PLAIN_SHARE, plain_odds),
+                    (1 - _PLAIN_SHARE, self._figure_odds),
+                ]
+            )
+            assert isinstance(odds, Tensor)
+            running = odds.cumsum(0)
+            chosen = torch.searchsorted(running, torch.rand(self._size) * running[-1])
+            chosen = chosen.clamp(max=len(odds) - 1)
+            patches = self._pixels[chosen.to(self._pixels.device)].to(device()) / 255
+            return chosen, self._collager(patches, self._points[chosen])
+
+    def _remember(self, chosen: Tensor, sources: Tensor, false: Tensor) -> None:
+        """The cap keeps a figure that nobody marked from being drawn all the time."""
+        worst = false.new_zeros(len(chosen))
+        worst.scatter_reduce_(0, sources.flatten(), false.flatten(), "amax")
+        self._wrongness[chosen] = self._wrongness[chosen].lerp(worst.clamp(max=1), 0.5)
+
+
+def train_network(
+    card: MitosisCard,
+    training: Sequence[Marked],
+    validation: Sequence[Marked],
+    options: MitosisOptions,
+    progress: Progress,
+) -> tuple[MitosisCard, dict[str, np.ndarray]]:
+    patches = [cut_patches(each, card, options.seed) for each in (training, validation)]
+    network, history = fit_network(
+        card,
+        patches,
+        options.epochs,
+        options.batch_size,
+        options.pretrained,
+        options.seed,
+        progress,
+    )
+    credit = f"{card.credit} {ARCHITECTURES['fast'].credit if options.pretrained else ''}".strip()
+    card = card.replace(training=card.training | {"history": history}, credit=credit)
+    return card, {name: value.numpy() for name, value in stored_form(network).items()}
+
+
+def fit_network(
+    card: MitosisCard,
+    patches: Sequence[Patches],
+    epochs: int,
+    batch_size: int,
+    pretrained: bool,
+    seed: int,
+    progress: Progress,
+    strength: float = 1.0,
+    lr: float = 2e-3,
+) -> tuple[Network, list[Row]]:
+    """`patches` are those to learn from, then those to validate on."""
+    torch.manual_seed(seed)
+    network = Network(card.widths)
+    if pretrained:
+        network.load_pretrained()
+    network.to(device(), memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    lesson, check = (Lesson(each, card, batch_size, strength) for each in patches)
+
+    @torch.no_grad()
+    def validation_loss() -> float:
+        """On the same batches each time."""
+        count = min(_VALIDATION_BATCHES, math.ceil(8 * len(patches[1].groups) / batch_size))
+        with torch.random.fork_rng([device()] if device().type == "cuda" else []):
+            torch.manual_seed(seed)
+            return sum(check.loss(network).item() for _ in range(count)) / count
+
+    optimiser = partial(torch.optim.AdamW, lr=lr, weight_decay=0.1, fused=True)
+    stages, loss = [Stage(epochs, optimiser)], partial(lesson.loss, network)
+    return network, fit(network, stages, STEPS_PER_EPOCH, loss, validation_loss, progress)
