@@ -13,6 +13,7 @@ _MIN_ABSORPTION = 0.12
 _SCANNED_LEVEL = 0.005
 _CAMERA_LEVEL = 0.08
 _COARSE_PIXEL_UM = 1.5
+_SHARPNESS_COLUMNS = 192
 
 
 def full_scale(format: PixelFormat) -> float | None:
@@ -60,16 +61,30 @@ def tissue_mask(pixels: Pixels, format: PixelFormat) -> np.ndarray:
 def sharpness(pixels: Pixels, pixel_um: float | None = None) -> float:
     """Fine contrast over coarse contrast in the middle plane; it falls as the image blurs.
 
-    Mean squared differences are taken 4 and 16 rows apart. That at 2 rows is subtracted from
-    both, which cancels shot noise. Compare values only between tiles of one pixel size.
-    Coarse pixels take half these distances, which would otherwise measure the glands' spacing.
+    Compare values only between tiles of one pixel size.
     """
-    lags = (1, 2, 8) if (pixel_um or 0) > _COARSE_PIXEL_UM else (2, 4, 16)
-    grey = np.nan_to_num(pixels[len(pixels) // 2, :, :, ::2]).sum(axis=0, dtype=np.float32)
+    return sharpness_range(pixels, pixel_um)[0]
+
+
+def sharpness_range(pixels: Pixels, pixel_um: float | None) -> tuple[float, float]:
+    """The sharpness, and that plus its standard error, which counts in a small or noisy tile.
+
+    Mean squared differences are taken 4 and 16 rows apart. That at 2 rows is subtracted from
+    both, which cancels shot noise. Coarse pixels take half these distances, which would
+    otherwise measure the spacing of glands.
+    """
+    columns = pixels[len(pixels) // 2, :, :, :: max(1, pixels.shape[3] // _SHARPNESS_COLUMNS)]
+    grey = np.nan_to_num(columns).sum(axis=0, dtype=np.float32)
     if len(grey) <= 16:
-        return float("nan")
-    near, fine, coarse = (float(np.mean((grey[k:] - grey[:-k]) ** 2)) for k in lags)
-    return max(0.0, (fine - near) / (coarse - near)) if coarse > 1.02 * near else 0.0
+        return np.nan, np.nan
+    coarse_pixels = (pixel_um or 0) > _COARSE_PIXEL_UM
+    lags = (1, 2, 8) if coarse_pixels else (2, 4, 16)
+    near, fine, coarse = (np.mean((grey[k:] - grey[:-k]) ** 2, axis=0) for k in lags)
+    detail, shapes = fine - near, float((coarse - near).mean())
+    if shapes <= 0.02 * near.mean():  # noise alone, or else detail that is finer than a pixel
+        return 0.0, np.inf if coarse_pixels else 0.0
+    value = float(detail.mean()) / shapes
+    return max(0.0, value), value + float(detail.std() / np.sqrt(len(detail))) / shapes
 
 
 def saturated_share(pixels: Pixels, format: PixelFormat) -> float:

@@ -25,7 +25,8 @@ _TRIP_POLL_S = 0.15
 _MAX_SAMPLES_PER_PIXEL = 16
 _AMPLE_FRAME_SAMPLES = 1 << 23
 _MIN_RATE_HZ = 20e3
-_OVERVIEW_UM, _OVERVIEW_PIXEL_UM, _FOCUS_UM, _FOCUS_PX = 1300.0, 8.0, 128.0, 128
+_OVERVIEW_UM, _OVERVIEW_PIXEL_UM, _FOCUS_UM, _FOCUS_PX = 1300.0, 12.0, 128.0, 128
+_OVERVIEW_DWELLS_US = (4.0, 8.0, 12.0, 14.0, 16.0, 17.0, 18.0, 20.0, 24.0, 32.0)
 _SHUTTER_ROUND_TRIPS_S = 0.04
 
 
@@ -129,7 +130,7 @@ class MultiphotonImager(Imager):
             zoom=1,
             lines=None,
             offset_um=(0, 0),
-            trajectory="linear",
+            trajectory="sine" if coarse else "linear",  # a wide line is mostly turnaround
             fill_fraction=None,
         )
         own_um = settings.field_um / self.settings.zoom
@@ -138,7 +139,8 @@ class MultiphotonImager(Imager):
             if coarse
             else [min(_FOCUS_UM, own_um)]
         )
-        dwells_us = [us for us in (4.0, 8.0, 16.0) if us < settings.dwell_us or coarse]
+        fine_us = [us for us in (4.0, 8.0, 16.0) if us < settings.dwell_us]
+        dwells_us = _OVERVIEW_DWELLS_US if coarse else fine_us
         for width_um, dwell_us in itertools.product(widths_um, [*dwells_us, settings.dwell_us]):
             pixels = max(32, round(width_um / _OVERVIEW_PIXEL_UM)) if coarse else _FOCUS_PX
             quick = settings.replace(

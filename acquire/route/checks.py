@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import ndimage
 
+from ..images.image import block_mean
 from ..plan import Quality
-from ..quality import is_transmitted, saturated_share, sharpness, tissue_mask
+from ..quality import BLOCK_PX, is_transmitted, saturated_share, sharpness_range, tissue_mask
 from ..raster.phase import row_offset_px
 from ..tile import Flaw, Tile, TileRecord
 from .grid import SIDES, edge_of
@@ -16,6 +18,7 @@ _PROBE_PX = 512
 _ENOUGH_TISSUE = 0.5  # with less, the edge against the glass outweighs the detail
 _FILLED_EDGE = 0.6
 _EMPTY = 0.005
+_HALO = 0.1
 _DROPOUT_RATIO = 20.0
 _DROPOUT_ROWS = 4
 _DARK_COUNTS = 4.0
@@ -26,9 +29,20 @@ def _probe_step(tile: Tile) -> int:
 
 
 def probe_mask(tile: Tile) -> np.ndarray:
-    """The tile's tissue mask, from few enough pixels to keep up with the scan."""
+    """The tile's tissue mask, from few enough pixels to keep up with the scan.
+
+    On the edges it leaves out the halo that smoothing puts around bright tissue, or tissue that
+    only comes near an edge would have the next tile taken.
+    """
     step = _probe_step(tile)
-    return tissue_mask(tile.pixels[:, :, ::step, ::step], tile.format)
+    probe = tile.pixels[:, :, ::step, ::step]
+    mask = tissue_mask(probe, tile.format)
+    if not is_transmitted(tile.format):
+        level = block_mean(probe[len(probe) // 2], BLOCK_PX).sum(axis=0)
+        halo = level < _HALO * ndimage.maximum_filter(level, 9)
+        halo[1:-1, 1:-1] = False
+        mask &= ~halo
+    return mask
 
 
 class Inspector:
@@ -50,6 +64,7 @@ class Inspector:
         step, mask = _probe_step(tile), probe_mask(tile)
         probe = pixels[:, :, ::step, ::step]
         edges = [float(edge_of(mask, side).mean()) for side in SIDES]
+        sharpness, sharpest = sharpness_range(pixels, format.pixel_um)
         record = dataclasses.replace(
             tile.record,
             saturated_share=max(tile.record.saturated_share, saturated_share(probe, format)),
@@ -57,7 +72,7 @@ class Inspector:
             tissue_edges=sum(
                 (e > 0) << i | (e > _FILLED_EDGE) << i + 4 for i, e in enumerate(edges)
             ),
-            sharpness=sharpness(pixels[..., :: 2 * step], format.pixel_um),
+            sharpness=sharpness,
         )
         expected = any(
             other.tissue_edges >> (side ^ 1) + 4 & 1 and not edges[side]
@@ -65,7 +80,7 @@ class Inspector:
         )
         bright_field = is_transmitted(format)
         found = {
-            Flaw.BLURRED: self._blurred(record),
+            Flaw.BLURRED: self._blurred(record, sharpest),
             Flaw.SATURATED: record.saturated_share
             > (0.5 if bright_field else self._spec.saturated_share),
             Flaw.NO_SIGNAL: (expected and record.tissue_share < _EMPTY)
@@ -75,10 +90,10 @@ class Inspector:
         flaws = sum(flaw for flaw, present in found.items() if present)
         return Tile(dataclasses.replace(record, flaws=int(flaws)), format, pixels), mask
 
-    def _blurred(self, record: TileRecord) -> bool:
+    def _blurred(self, record: TileRecord, sharpest: float) -> bool:
         if len(self._sharpness) < 2 or record.tissue_share < _ENOUGH_TISSUE:
             return False
-        return record.sharpness < self._spec.blur_ratio * float(np.median(self._sharpness))
+        return sharpest < self._spec.blur_ratio * float(np.median(self._sharpness))
 
     def _out_of_phase(self, tile: Tile) -> bool:
         if not tile.format.settings.get("bidirectional"):

@@ -1,11 +1,10 @@
-"""Sliding a grid, and each of its rows, to where the fewest tiles touch tissue.
+"""Sliding a grid, and each of its rows or columns, to where the fewest tiles touch tissue.
 
 On a biopsy a few tiles across, nearly half of the tiles of a fixed grid lie on the rim.
 """
 
-import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_SHIFTS = 48
 _MOST_TRIALS = 4e6
-_CLEARANCES = ((0.0, 1.0), (0.5, 0.3), (1.0, 0.1), (2.0, 0.02))
+_CLEARANCES = ((0.0, 1.0), (0.5, 0.3), (1.0, 0.1), (2.0, 0.03), (4.0, 0.01))
 """In cells of the overview, with about the chance that tissue so near a tile gets it added."""
 
 
@@ -58,35 +57,63 @@ def _slid(
 ) -> Iterator[Site]:
     import shapely
 
-    step, (low, high) = np.multiply(format.size_um, 1 - overlap), np.reshape(outline.bounds, (2, 2))
-    counts = np.ceil((high - low) / step).astype(int) + 1
-    shifts = int(np.clip(np.sqrt(_MOST_TRIALS / counts.prod()), 2, _MOST_SHIFTS))
-    # By whole pixels, so that tiles without overlap join exactly in the mosaic.
-    pixel_um = format.require_pixel_um()
-    xs, ys = (
-        low[axis]
-        + (np.arange(counts[axis]) + 0.5) * step[axis]
-        - np.rint(np.arange(shifts)[:, None] / shifts * step[axis] / pixel_um) * pixel_um
-        for axis in (0, 1)
+    step = np.multiply(format.size_um, 1 - overlap)
+    xs, ys = _trial_centres(outline, step, format.require_pixel_um())
+    by_rows = _best_lines(tissue.share, xs, ys, step, tissue.cell_um)
+    by_columns = _best_lines(
+        lambda y, x, size: tissue.share(x, y, size), ys, xs, step, tissue.cell_um
     )
-    costs = np.array([_row_costs(tissue, xs, rows, step) for rows in ys])
-    best = costs.min(axis=2).sum(axis=1).argmin()
-    x, y = np.broadcast_arrays(xs[costs[best].argmin(axis=1)], ys[best][:, None])
+    in_rows = by_rows.cost <= by_columns.cost
+    x, y = (by_rows.along, by_rows.across) if in_rows else (by_columns.across, by_columns.along)
     (w, h), (width, height) = step / 2 * (1 - 1e-6), format.size_um
     inside = shapely.intersects(outline, shapely.box(x - w, y - h, x + w, y + h))
-    for number, (row, column) in enumerate(np.argwhere(inside).tolist(), first.tile):
-        corner = float(x[row, column] - width / 2), float(y[row, column] - height / 2)
-        x_um, y_um = turn(*corner, format.rotation_deg)
-        yield dataclasses.replace(first, tile=number, row=row, column=column, x_um=x_um, y_um=y_um)
+    for number, (line, place) in enumerate(np.argwhere(inside).tolist(), first.tile):
+        corner = float(x[line, place] - width / 2), float(y[line, place] - height / 2)
+        row, column = (line, place) if in_rows else (place, line)
+        yield Site(
+            number, row, column, *turn(*corner, format.rotation_deg), first.z_um, first.region
+        )
 
 
-def _row_costs(tissue: TissueMap, xs: np.ndarray, ys: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The number of tiles to expect for each (row, shift), given (shift, column) centres."""
-    costs = np.zeros((len(ys), *xs.shape))
-    for cells, chance in _CLEARANCES:
-        touched = tissue.share(xs, ys[:, None, None], step + 2 * cells * tissue.cell_um) > 0
-        costs = np.maximum(costs, chance * touched)
-    return costs.sum(axis=2)
+def _trial_centres(outline: "BaseGeometry", step: np.ndarray, pixel_um: float) -> list[np.ndarray]:
+    """For x and y, the (shift, tile) centres of tiles that span the outline.
+
+    Shifts are whole pixels, so that tiles without overlap join exactly in the mosaic.
+    """
+    low, high = np.reshape(outline.bounds, (2, 2))
+    counts = np.ceil((high - low) / step).astype(int) + 1
+    trials = int(np.clip(np.sqrt(_MOST_TRIALS / counts.prod()), 2, _MOST_SHIFTS))
+    shifts = np.rint(np.arange(trials)[:, None] / trials * step / pixel_um) * pixel_um
+    return [low[a] + (np.arange(counts[a]) + 0.5) * step[a] - shifts[:, [a]] for a in (0, 1)]
+
+
+class _Lines(NamedTuple):
+    cost: float
+    """The number of tiles to expect."""
+    along: np.ndarray
+    across: np.ndarray
+    """The (line, tile) centres."""
+
+
+def _best_lines(
+    share: Callable[..., np.ndarray],
+    along: np.ndarray,
+    across: np.ndarray,
+    step: np.ndarray,
+    cell_um: float,
+) -> _Lines:
+    """All the lines shift together across their length, and each by itself along it."""
+    costs = np.zeros((*across.shape, len(along)))
+    for shift, lines in enumerate(across):
+        chances = [
+            chance * (share(along, lines[:, None, None], step + 2 * cells * cell_um) > 0)
+            for cells, chance in _CLEARANCES
+        ]
+        costs[shift] = np.max(chances, axis=0).sum(axis=2)
+    totals = costs.min(axis=2).sum(axis=1)
+    best = totals.argmin()
+    centres = np.broadcast_arrays(along[costs[best].argmin(axis=1)], across[best][:, None])
+    return _Lines(totals[best], *centres)
 
 
 def _within_reach(site: Site, imager: Imager) -> bool:

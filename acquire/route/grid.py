@@ -30,7 +30,7 @@ def edge_of(mask: np.ndarray, side: int) -> np.ndarray:
 
 
 class Grid:
-    """Rows may be shifted against each other, so neighbours are found by place, not by index."""
+    """Lines of tiles may be shifted against each other, so neighbours are found by place."""
 
     def __init__(self, sites: Sequence[Site], format: TileFormat) -> None:
         from scipy.spatial import KDTree

@@ -1,11 +1,12 @@
 """Where an overview shows tissue."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import ndimage
 
+from ..images.image import block_mean
 from ..quality import BLOCK_PX, block_levels, is_transmitted, tissue_mask
 from ..tile import Tile, TileFormat, turn
 from .grid import Grid, along_axes
@@ -13,7 +14,9 @@ from .grid import Grid, along_axes
 _OVER_GLASS = 1.5
 _OVER_NOISE = 5.0
 _GLASS_PERCENTILE = 90
-_STEPS_IN_A_CELL = 4
+_FINE_ENOUGH_UM = 12.0
+_SPECK_PX = 3
+_STEPS_IN_A_CELL = 2
 _MAX_STEPS = 16e6
 
 
@@ -39,16 +42,17 @@ class TissueMap:
     """The masks of all the fields as one raster, in µm along the tiles' own axes."""
 
     def __init__(self, fields: Iterable[Tile]) -> None:
-        tiles, masks = _masks(fields)
+        tiles, masks, outlines = zip(*_outlines(fields), strict=True)
         format = tiles[0].format
-        self.cell_um = format.require_pixel_um() * BLOCK_PX
+        self.cell_um = format.size_um[0] / outlines[0].shape[1]
+        """How exactly the outlines are known."""
         self.solid_um = np.concatenate([*map(mask_points_um, map(solid, masks), tiles)])
         corners = along_axes(np.array([(t.record.x_um, t.record.y_um) for t in tiles]), format)
         self._origin_um, extent = corners.min(axis=0), np.ptp(corners, axis=0) + format.size_um
         self._step_um = max(self.cell_um / _STEPS_IN_A_CELL, math.sqrt(extent.prod() / _MAX_STEPS))
         width, height = np.ceil(extent / self._step_um).astype(int) + 2
         raster = np.zeros((height, width), bool)
-        for corner, mask in zip(corners, masks, strict=True):
+        for corner, mask in zip(corners, outlines, strict=True):
             x, y = np.rint((corner - self._origin_um) / self._step_um).astype(int)
             part = self._resampled(mask, format)
             raster[y : y + part.shape[0], x : x + part.shape[1]] |= part
@@ -57,7 +61,7 @@ class TissueMap:
     def _resampled(self, mask: np.ndarray, format: TileFormat) -> np.ndarray:
         """A step that spans several cells is tissue if any of them is."""
         for axis, side_um in enumerate(format.size_um[::-1]):
-            starts = np.arange(0, side_um - 1e-6, self._step_um) / self.cell_um
+            starts = np.arange(0, side_um - 1e-6, self._step_um) / side_um * mask.shape[axis]
             mask = np.logical_or.reduceat(mask, (starts + 1e-9).astype(int), axis)
         return mask
 
@@ -81,22 +85,50 @@ class TissueMap:
         return self.share(x, y, np.multiply(format.size_um, 1 - overlap))
 
 
-def _masks(fields: Iterable[Tile]) -> tuple[list[Tile], list[np.ndarray]]:
-    """The fields without their pixels, and the mask of each."""
-    tiles, masks, levels = [], [], []
+def _outlines(fields: Iterable[Tile]) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
+    """Each field without its pixels, its mask in cells, and that mask as tight as it can be."""
+    seen = []
     for tile in fields:
-        tiles.append(Tile(tile.record, tile.format, np.empty(0)))
-        masks.append(_trimmed(tissue_mask(tile.pixels, tile.format)))
-        if not is_transmitted(tile.format):
-            levels.append(block_levels(tile.pixels))
-    # The emptiest field shows how bright glass is, which finds tissue too faint for one tile.
-    glass = min((np.percentile(level, _GLASS_PERCENTILE) for level, _ in levels), default=0.0)
-    for mask, (level, noise) in zip(masks, levels, strict=False):
-        mask |= level > _OVER_GLASS * max(glass, 0) + _OVER_NOISE * np.sqrt(noise)
-    return tiles, masks
+        cell_um = tile.format.require_pixel_um() * BLOCK_PX
+        plane = tile.pixels[len(tile.pixels) // 2]
+        grey = plane.sum(axis=0, dtype=np.float32) if cell_um > _FINE_ENOUGH_UM else None
+        bare = Tile(tile.record, tile.format, np.empty(0))
+        seen.append((bare, tissue_mask(tile.pixels, tile.format), *block_levels(tile.pixels), grey))
+    glass, glass_noise = _glass([(mask, level, noise) for _, mask, level, noise, _ in seen])
+    floor = _OVER_GLASS * max(glass, 0)
+    for tile, mask, level, noise, grey in seen:
+        if is_transmitted(tile.format):
+            yield tile, mask, mask
+            continue
+        mask |= level > floor + _OVER_NOISE * np.sqrt(noise)
+        bright = floor + _OVER_NOISE * BLOCK_PX * np.sqrt(glass_noise)
+        yield tile, mask, mask if grey is None else _tightened(mask, grey > bright)
 
 
-def _trimmed(mask: np.ndarray) -> np.ndarray:
-    """Without the rim that smoothing adds. What is too thin to have an inside stays whole."""
-    inside = ndimage.minimum_filter(mask, 3, mode="nearest")
-    return inside | (mask & ~ndimage.maximum_filter(inside, 5, mode="nearest"))
+def _glass(fields: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[float, float]:
+    """The level of bare glass and the variance of its noise, which find the faintest tissue.
+
+    They come from the emptiest fields: in others, glass may show only in the dim corners.
+    """
+    most = max(float((~mask).mean()) for mask, _, _ in fields)
+    return min(
+        (float(np.percentile(level[bare], _GLASS_PERCENTILE)), float(np.median(noise[bare])))
+        for mask, level, noise in fields
+        if (~mask).mean() >= 0.9 * most
+        for bare in [~mask | mask.all()]
+    )
+
+
+def _tightened(mask: np.ndarray, lit: np.ndarray) -> np.ndarray:
+    """A mask of cells spreads beyond the tissue, so single pixels decide its rim where they can.
+
+    They also show specks that are too small to brighten a cell.
+    """
+    inside = ndimage.minimum_filter(mask, 5, mode="nearest")
+    near_lit = ndimage.maximum_filter(block_mean(lit, BLOCK_PX) > 0, 5)
+    kept, possible = (
+        cells.repeat(BLOCK_PX, 0).repeat(BLOCK_PX, 1)[: lit.shape[0], : lit.shape[1]]
+        for cells in (inside | (mask & ~near_lit), mask)
+    )
+    specks = ndimage.uniform_filter(lit.astype(np.float32), 3) > (_SPECK_PX - 0.5) / 9
+    return kept | (lit & (possible | specks))

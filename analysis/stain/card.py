@@ -1,6 +1,6 @@
 """What describes a learned stain, and what can be chosen about training one."""
 
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -30,6 +30,8 @@ SHAPES: dict[Architecture, Shape] = {
 
 
 class StainCard(Card):
+    trainer: ClassVar[str] = "train-stain"
+
     task: Literal["stain"] = "stain"  # pyright: ignore[reportIncompatibleVariableOverride]
     architecture: Architecture  # pyright: ignore[reportIncompatibleVariableOverride]
     patch_px: int = Field(gt=0)
