@@ -14,6 +14,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
+from .garbage import collect_less
+
 Message = dict[str, Any]
 _BACKGROUND_NICENESS = 5
 ENDED = "ended"
@@ -112,6 +114,7 @@ class Parent(_Inbox):
 
     def __init__(self, on_ended: Callable[[], None] = lambda: None) -> None:
         super().__init__()
+        collect_less()
         self._out = os.fdopen(os.dup(1), "wb")
         self._sending = threading.Lock()
         os.dup2(2, 1)

@@ -44,11 +44,13 @@ def memory_mb(process: psutil.Process) -> float:
 class Cost:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
+    """With its children's. Windows gives 0."""
 
 
 def run_command(arguments: Sequence[object], **options: Any) -> Cost:
     """Times a whole command, start-up included."""
-    start, peak = time.perf_counter(), 0.0
+    start, peak, cpu_before = time.perf_counter(), 0.0, sum(os.times()[2:4])
     child = subprocess.Popen([str(each) for each in arguments], **options)
     process = psutil.Process(child.pid)
     while child.poll() is None:
@@ -57,4 +59,4 @@ def run_command(arguments: Sequence[object], **options: Any) -> Cost:
         peak = max(peak, memory_mb(process))
     if child.returncode:
         raise SystemExit(f"{arguments} exited with {child.returncode}")
-    return Cost(time.perf_counter() - start, peak)
+    return Cost(time.perf_counter() - start, peak, sum(os.times()[2:4]) - cpu_before)

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ..acquire.errors import InputError, OptibiopsyError, describe
+from ..acquire.garbage import collect_less
 from . import analyze, calibrate, console, fibrosis, learn, mitosis, mosaic, rig, runs, scan, stain
 
 app = typer.Typer(
@@ -56,6 +57,7 @@ def _fail(error: BaseException, status: int) -> NoReturn:
 
 
 def main() -> None:
+    collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no µ in some code pages
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

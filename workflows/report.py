@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import functools
 import math
 from pathlib import Path
 from typing import Any
@@ -50,12 +51,18 @@ def _moment(unix_time: float) -> str:
     return datetime.datetime.fromtimestamp(unix_time).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-def render(template: str, path: Path, **values: Any) -> None:
+@functools.cache
+def _templates() -> jinja2.Environment:
+    """Kept, because compiling them can take longer than one input of a batch."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters |= {"shown": _shown, "embedded": _embedded, "moment": _moment}
     environment.tests["brief"] = _is_brief
-    write_text(path, environment.get_template(template).render(values))
+    return environment
+
+
+def render(template: str, path: Path, **values: Any) -> None:
+    write_text(path, _templates().get_template(template).render(values))
 
 
 def _section(folder: Path) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def write_ome_tiff(
     sample: Sample | None = None,
     *,
     pyramid: bool | None = None,
+    compress: bool = True,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
     """Writes a tiled, losslessly compressed BigTIFF, whole or not at all.
@@ -62,9 +63,9 @@ def write_ome_tiff(
                 dtype=dtype,
                 tile=(TILE_PX, TILE_PX),
                 photometric="rgb" if format.rgb else "minisblack",
-                compression="zlib",
-                compressionargs={"level": 1},
-                predictor=dtype.kind in "ui" and dtype.itemsize <= 2,
+                compression="zlib" if compress else None,
+                compressionargs={"level": 1} if compress else None,
+                predictor=compress and dtype.kind in "ui" and dtype.itemsize <= 2,
                 resolution=(per_cm, per_cm) if per_cm else None,
                 resolutionunit="centimeter" if per_cm else None,
                 software="optibiopsy",

@@ -87,7 +87,7 @@ def save_pictures(
 
 def _save_histograms(path: Path, result: Measurement, simulated: bool) -> None:
     lengths_um, shares = result.strings.shapes.length_um, result.angle_shares
-    with chart(path, simulated, columns=2) as (lengths, angles):
+    with chart(path, simulated, columns=2, margins=(0.75, 0.5, 0.1, 0.35)) as (lengths, angles):
         top = float(np.percentile(lengths_um, 99)) if len(lengths_um) else 1.0
         lengths.stairs(*np.histogram(np.minimum(lengths_um, top), 40, (0, top)), fill=True)
         lengths.set(xlabel="length (µm); the last bar holds all longer ones", ylabel="strings")

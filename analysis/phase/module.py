@@ -25,6 +25,7 @@ _PHASE = 1
 _FILES = {"phase": (1, ("phase_rad",)), "gradient": (2, ("gradient_rad_per_um",))}
 _FILES |= {"scattering": (3, MAP_NAMES)}
 _MAX_IN_MEMORY_BYTES = 512 << 20
+_GAPS_WORTH_PACKING = 0.25
 _MAX_SHOWN_OBJECTS = 50
 _BEST_GIVEN = ("wavelength_nm", "thickness_um", "medium_index")
 
@@ -181,10 +182,12 @@ def map_image(layers: np.ndarray, names: tuple[str, ...], source: PixelFormat) -
 
 
 def _write_maps(out: Path, layers: np.ndarray, slide: Slide) -> None:
+    # Packing noisy floats saves a tenth, and takes longer than solving for them. Gaps pack well.
+    gaps = bool(np.isnan(layers[0, ::64, ::64]).mean() > _GAPS_WORTH_PACKING)
     for name, (first, names) in _FILES.items():
         image = map_image(layers[first : first + len(names)], names, slide.image.format)
         image = replace(image, origin_um=slide.image.origin_um)
-        write_ome_tiff(out / f"{name}.ome.tif", image, slide.sample)
+        write_ome_tiff(out / f"{name}.ome.tif", image, slide.sample, compress=gaps)
 
 
 ANALYSIS = Phase
