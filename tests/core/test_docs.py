@@ -1,37 +1,49 @@
 """The documentation's examples and links."""
 
-import os
 import re
+import tomllib
 
 import pytest
 
 from optibiopsy.workflows import scan
-from support import ROOT, read_csv, read_json, small_plan
+from support import ROOT, install_plugin, read_csv, read_json, small_plan
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def python_blocks():
+def blocks(language):
     text = (ROOT / "docs/scripting.md").read_text(encoding="utf-8")
-    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.fixture
+def my_package(tmp_path, monkeypatch):
+    """The page's analysis and driver, installed with the entry points that it gives."""
+    groups = tomllib.loads("".join(blocks("toml")))["project"]["entry-points"]
+    points = "".join(
+        f"[{group}]\n{name} = {target}\n"
+        for group in groups
+        for name, target in groups[group].items()
+    )
+    install_plugin(tmp_path / "site", monkeypatch, "\n".join(blocks("python")[-2:]), points)
 
 
 def test_the_scripting_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(python_blocks()), {"__name__": "example"})
+    exec("\n".join(blocks("python")), {"__name__": "example"})
     assert [row["tile"] for row in read_csv(tmp_path / "first-run/looks.csv")] == ["0"]
 
 
-def test_an_analysis_from_another_package_runs_live_and_gets_its_second_look(
-    simulated_rig, tmp_path, monkeypatch
+def test_another_packages_driver_focuses_and_its_analysis_gets_a_second_look(
+    simulated_rig, tmp_path, my_package
 ):
-    (tmp_path / "my_package.py").write_text(python_blocks()[-1], encoding="utf-8")
-    (info := tmp_path / "my_package-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: my-package\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[optibiopsy.analyses]\nbright = my_package:Bright\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    plan = small_plan(1, 2, analyses=[{"module": "bright"}], second_look={"max_count": 1})
-    scan(plan, simulated_rig().rig, tmp_path / "run")
+    simulated = simulated_rig()
+    rig = simulated.rig.replace(focus=simulated.rig.focus.replace(driver="my-piezo"))
+    plan = small_plan(
+        1, 2, {"z_um": 201.5}, analyses=[{"module": "bright"}], second_look={"max_count": 1}
+    )
+    assert scan(plan, rig, tmp_path / "run").devices["focus"] == "my piezo"
+    assert simulated.events("stage")[-1]["focus_um"] == pytest.approx(201.5, abs=0.01)
 
     means = [float(row["mean"]) for row in read_csv(tmp_path / "run/analysis/bright/tiles.csv")]
     brightest = read_json(tmp_path / "run/analysis/bright/summary.json")["brightest"]

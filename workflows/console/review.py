@@ -25,6 +25,7 @@ TileState = Literal["pending", "scanning", "acquired", "flagged", "skipped", "fa
 LIVE_MAP = "_map"
 """The key of a live row's grid of percentages: −1 is glass, and −2 inconclusive."""
 _MAX_LOOKS = 50
+_CLASSIFYING = ("classify", "map")
 
 
 @dataclass
@@ -183,10 +184,12 @@ class Review:
         return Window(round(y), round(x), self.format.height, self.format.width)
 
     def models(self) -> dict[str, str]:
-        """The model of each analysis that has one."""
+        """The model of each analysis that classifies."""
         asked = {each["module"]: each for each in (self.manifest.plan or {}).get("analyses", ())}
-        asked |= {n: r.summary["settings"] for n, r in self.results.items() if r.summary}
-        return {name: each["model"] for name, each in asked.items() if each.get("model")}
+        for name, result in self.results.items():
+            if result.summary:
+                asked[name] = {"module": result.summary["module"], **result.summary["settings"]}
+        return {n: each["model"] for n, each in asked.items() if each["module"] in _CLASSIFYING}
 
     def _reopen_mosaic(self, run: Run) -> None:
         """A scan's mosaic appears after its first tile, and is replaced at its end."""
