@@ -22,6 +22,7 @@ from typing import Any
 from common import COMMAND, Cost, describe_machine, run_command
 
 from optibiopsy import workflows as api
+from optibiopsy.analysis.learning.options import TrainingOptions
 
 SCALES = {"small": 0.1, "usual": 1.0, "large": 10.0}
 WAYS = ("cold", "command", "api", "console")
@@ -77,6 +78,8 @@ def patches(table: Path) -> list[Path]:
 FEATURES = {
     "help": Feature(None, lambda *_: ["--help"]),
     "doctor": Feature(None, lambda *_: ["doctor", "--rig", "sim:multiphoton"]),
+    "calibrate": Feature(None, lambda *_: ["calibrate", "line-phase", "--rig", "sim:multiphoton"]),
+    "demo": Feature(None, lambda *_: ["demo", "--headless"]),
     "scan": Feature(
         "plan",
         lambda plan, out: ["scan", plan, "--rig", "sim:multiphoton", "--fast", "--out", out],
@@ -119,6 +122,16 @@ FEATURES = {
         lambda table, out: ["evaluate", table, "--model", "colon-he", "--out", out],
         lambda table, out: api.evaluate(table, "colon-he", out),
     ),
+    "train": Feature(
+        "labels",
+        lambda table, out: ["train", table, "--epochs", 1, "--no-pretrained", "--out", out],
+        lambda table, out: api.train(table, out, TrainingOptions(epochs=1, pretrained=False)),
+    ),
+    "register": Feature(
+        "pair",
+        lambda pair, out: ["register", *sorted(pair.iterdir()), "--out", out],
+        lambda pair, out: api.register(*sorted(pair.iterdir()), out),
+    ),
     "batch": Feature(
         "cohort",
         lambda cases, out: ["batch", "survey", *cases.iterdir(), "--out", out],
@@ -152,7 +165,9 @@ class Bench:
             if way in ("cold", "command"):
                 cache = {"NUMBA_CACHE_DIR": str(folder / "numba")} if way == "cold" else {}
                 arguments = feature.command(source, folder / "out")
-                return run_command([*COMMAND, *arguments], env=os.environ | cache, **QUIET)
+                return run_command(
+                    [*COMMAND, *arguments], env=os.environ | cache, cwd=folder, **QUIET
+                )
             inside = [sys.executable, __file__, "--inside", name, way, source, warm_up, folder]
             cost = run_command(inside, stdout=subprocess.DEVNULL)
             seconds, cpu_seconds = map(float, (folder / "cost").read_text().split())

@@ -132,3 +132,18 @@ def cohort(folder: Path, scale: float) -> Path:
     for number in range(max(1, round(10 * scale))):
         shutil.copy(folder / "case.tif", folder / f"cases/{number}.tif")
     return folder / "cases"
+
+
+def pair(folder: Path, scale: float) -> Path:
+    """A folder with H&E and multiphoton images of one place, of 1024 px. These do not repeat."""
+    side, tissue = round(1024 * math.sqrt(scale)), make_specimen("colon")
+    stained = 242 * Brightfield(tissue).transmittance(Patch(0, 0, 2.0, side, side))
+    light = RANDOM.poisson(PHOTONS * emission(tissue, Patch(30, -24, 2.0, side, side)))
+    (folder / "pair").mkdir()
+    for name, pixels, channels in (("he", stained, RGB), ("scan", light, ("TPF", "SHG"))):
+        format = PixelFormat(channels=channels, dtype="uint8", pixel_um=2.0, simulated=True)
+        image = Image.from_array(
+            np.rot90(pixels, name == "he", (1, 2)).astype(np.uint8)[None], format
+        )
+        write_ome_tiff(folder / f"pair/{name}.ome.tif", image)
+    return folder / "pair"
