@@ -8,7 +8,20 @@ import typer
 
 from ..acquire.errors import InputError, OptibiopsyError, describe
 from ..acquire.garbage import collect_less
-from . import analyze, calibrate, console, fibrosis, learn, mitosis, mosaic, rig, runs, scan, stain
+from . import (
+    analyze,
+    calibrate,
+    console,
+    fibrosis,
+    learn,
+    mitosis,
+    mosaic,
+    register,
+    rig,
+    runs,
+    scan,
+    stain,
+)
 
 app = typer.Typer(
     help="Run optical-biopsy microscopes, and read the tissue while it is being scanned. "
@@ -28,6 +41,7 @@ for group in (
     analyze,
     learn,
     stain,
+    register,
     mitosis,
     fibrosis,
 ):

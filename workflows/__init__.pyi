@@ -21,7 +21,12 @@ from .models import Rig as Rig
 from .models import Run as Run
 from .models import Window as Window
 from .models import open_image as open_image
+from .pairing import export_pairs as export_pairs
 from .queueing import scan_queue as scan_queue
+from .reading_study import reader_study as reader_study
+from .registering import Registration as Registration
+from .registering import carry as carry
+from .registering import register as register
 from .rigs import open_rig as open_rig
 from .scanning import Scan as Scan
 from .scattering import scattering_dataset as scattering_dataset

@@ -1,0 +1,165 @@
+"""Scoring a reader study as in Table 2 of paper 000."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...acquire.errors import InputError
+from ...acquire.spec import unknown
+from ...acquire.tables import Row, read_table
+
+COLUMNS = ("reader", "modality", "case", "truth", "answer")
+INCONCLUSIVE = "inconclusive"
+_DECLINED = (INCONCLUSIVE, "unconclusive")
+_MOST = {"class": 50, "modality": 50}
+_RESAMPLES = 2000
+
+
+class _Names:
+    """Numbers names in order of appearance. Case and spacing do not tell them apart."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._shown: dict[str, str] = {}
+        for name in names:
+            self._shown.setdefault(_key(name), name)
+        self._numbers = {key: number for number, key in enumerate(self._shown)}
+        self.names = tuple(self._shown.values())
+
+    def get(self, name: str) -> int | None:
+        return self._numbers.get(_key(name))
+
+
+def _key(name: str) -> str:
+    return "".join(name.split()).casefold()
+
+
+@dataclass(frozen=True)
+class Study:
+    readers: tuple[str, ...]
+    modalities: tuple[str, ...]
+    cases: tuple[str, ...]
+    classes: tuple[str, ...]
+    answers: np.ndarray
+    """A row for each: the numbers of COLUMNS. The answer after the last class is inconclusive."""
+
+    def confusion(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Counts as (modality, truth, answer), pooled over readers."""
+        shape = len(self.modalities), len(self.classes), len(self.classes) + 1
+        cells = np.ravel_multi_index(tuple(self.answers.T[[1, 3, 4]]), shape)
+        return np.bincount(cells, weights, int(np.prod(shape))).reshape(shape)
+
+    def reference(self, name: str | None) -> int:
+        if name is not None:
+            if (number := _Names(self.modalities).get(name)) is None:
+                raise InputError(unknown("modality", name, list(self.modalities)))
+            return number
+        for number, modality in enumerate(self.modalities):
+            if re.sub(r"\W|and", "", modality.lower()) == "he":
+                return number
+        raise InputError(
+            f"no modality is named H&E; choose one of {', '.join(self.modalities)} with --reference"
+        )
+
+
+def read_study(path: Path, merge: Mapping[str, str], extra_classes: Sequence[str]) -> Study:
+    """`merge` counts one label as another. `extra_classes` are answers that no case has."""
+    rows = read_table(path, COLUMNS).rows
+    merged = {_key(old): new for old, new in merge.items()}
+    labels = _Names(row.name(column) for row in rows for column in COLUMNS[3:])
+    for old in merge:
+        if labels.get(old) is None:
+            raise InputError(f"--merge: {unknown('label', old, list(labels.names))}")
+
+    def label(row: Row, column: str) -> str:
+        return merged.get(_key(row.name(column)), row.name(column))
+
+    readers, modalities, cases = (_Names(row.name(name) for row in rows) for name in COLUMNS[:3])
+    classes = _Names([*(label(row, "truth") for row in rows), *extra_classes])
+    for kind, names in (("class", classes), ("modality", modalities)):
+        if len(names.names) > _MOST[kind]:
+            raise InputError(f"{path}: over {_MOST[kind]} values of {kind}; are the columns right?")
+    answers, lines, truths = [], {}, {}
+    for row in rows:
+        who = tuple(
+            n.get(row.name(c)) for n, c in zip((readers, modalities, cases), COLUMNS, strict=False)
+        )
+        truth = classes.get(label(row, "truth"))
+        if _key(label(row, "truth")) in _DECLINED:
+            raise row.error("the truth must be a class; leave out cases that have none")
+        if lines.setdefault(who, row.line) != row.line:
+            raise row.error(f"line {lines[who]} has the same reader, modality and case")
+        if (first := truths.setdefault(who[2], (truth, row.line)))[0] != truth:
+            raise row.error(f"line {first[1]} gives case {row.name('case')!r} another truth")
+        answers.append((*who, truth, _answer(row, label(row, "answer"), classes)))
+    return Study(readers.names, modalities.names, cases.names, classes.names, np.array(answers))
+
+
+def _answer(row: Row, answer: str, classes: _Names) -> int:
+    number = len(classes.names) if _key(answer) in _DECLINED else classes.get(answer)
+    if number is None:
+        problem = unknown("answer", answer, [*classes.names, INCONCLUSIVE])
+        raise row.error(f"{problem}; correct it, or use --merge or --extra-class")
+    return number
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+def f1_scores(confusion: np.ndarray) -> np.ndarray:
+    """For each modality and class; NaN where no case has the class. Declining counts as a miss."""
+    true, called = confusion.sum(axis=2), confusion.sum(axis=1)[:, :-1]
+    return _ratio(2.0 * confusion.diagonal(axis1=1, axis2=2), (true + called) * (true > 0))
+
+
+def _headlines(confusion: np.ndarray, reference: int) -> dict[str, np.ndarray]:
+    f1 = f1_scores(confusion)
+    average = _ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(axis=1))
+    return {
+        "f1_average": average,
+        "inconclusive_share": _ratio(confusion[..., -1].sum(axis=1), confusion.sum(axis=(1, 2))),
+        "performance_ratio": _ratio(average, average[reference]),
+    }
+
+
+def score(study: Study, reference: int, reader: int | None = None) -> list[dict]:
+    """A row for each modality, for one reader or all."""
+    confusion = study.confusion(None if reader is None else study.answers[:, 0] == reader)
+    f1, headlines = f1_scores(confusion), _headlines(confusion, reference)
+    return [
+        {
+            "modality": modality,
+            "answers": int(confusion[n].sum()),
+            **{f"f1 {name}": float(f1[n, c]) for c, name in enumerate(study.classes)},
+            **{name: float(values[n]) for name, values in headlines.items()},
+        }
+        for n, modality in enumerate(study.modalities)
+        if confusion[n].any()
+    ]
+
+
+def intervals(study: Study, reference: int) -> list[dict[str, float]]:
+    """95% intervals for each modality, by drawing readers and cases again with replacement."""
+    random = np.random.default_rng(0)
+
+    def draw(column: int, count: int) -> np.ndarray:
+        return np.bincount(random.integers(count, size=count), minlength=count)[
+            study.answers[:, column]
+        ]
+
+    draws = [
+        _headlines(
+            study.confusion(draw(0, len(study.readers)) * draw(2, len(study.cases))), reference
+        )
+        for _ in range(_RESAMPLES)
+    ]
+    rows: list[dict[str, float]] = [{} for _ in study.modalities]
+    for name in draws[0]:
+        for row, values in zip(rows, np.array([each[name] for each in draws]).T, strict=True):
+            values = values[np.isfinite(values)]
+            low, high = np.percentile(values, [2.5, 97.5]) if len(values) else (np.nan, np.nan)
+            row |= {f"{name}_low": float(low), f"{name}_high": float(high)}
+    return rows

@@ -1,0 +1,103 @@
+"""The moving image on the fixed image's grid, computed as it is read."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...acquire.cores import in_order
+from ...acquire.images import Image, Window
+from ...acquire.images.image import Level, block_mean
+from ...acquire.tile import PixelFormat, Pixels
+from . import geometry as geo
+from .kernels import resample
+from .transform import Transform
+
+_CHUNK_PX = 512
+
+
+@dataclass(frozen=True)
+class Warp:
+    moving: Image
+    transform: Transform
+    fill: float = 0
+    """For what the moving image does not reach."""
+    nearest: bool = False
+    """Copies values instead of blending them, as masks need."""
+
+    def image(self, format: PixelFormat) -> Image:
+        """With a level for every halving."""
+        width, height = self.transform.fixed_size_px
+        count = 1 + max(0, math.ceil(math.log2(max(width, height) / _CHUNK_PX)))
+        return Image(self.moving.name, format, [self._level(2**n) for n in range(count)])
+
+    def _level(self, factor: int) -> Level:
+        width, height = (-(-side // factor) for side in self.transform.fixed_size_px)
+        return Level(
+            height,
+            width,
+            lambda rows, columns: self._read(factor, rows, columns, None),
+            lambda z, c, rows, columns: self._read(factor, rows, columns, (z, c))[0, 0],
+        )
+
+    def _read(
+        self, factor: int, rows: slice, columns: slice, layer: tuple[int, int] | None
+    ) -> Pixels:
+        format = self.moving.format
+        layers = (1, 1) if layer else (format.planes, len(format.channels))
+        size = rows.stop - rows.start, columns.stop - columns.start
+        out = np.empty((*layers, *size), format.dtype)
+        exact = self.nearest and factor == 1
+        density = factor * self.transform.scale * self._stretch.max()
+        level = 0 if exact else self.moving.level_for(density)
+        density /= self.moving.downsample(level)
+        step = 1 if exact else max(1, int(density + 0.25))
+        side = max(16, int(_CHUNK_PX / max(1, density / 2)))
+
+        def chunk(corner: tuple[int, int]) -> None:
+            y, x = corner
+            part = out[..., y : y + side, x : x + side]
+            window = Window(rows.start + y, columns.start + x, *part.shape[2:])
+            part[:] = self._chunk(factor, window, level, step, layer).reshape(part.shape)
+
+        corners = [(y, x) for y in range(0, size[0], side) for x in range(0, size[1], side)]
+        list(in_order(chunk, corners))
+        return out
+
+    @property
+    def _stretch(self) -> np.ndarray:
+        """A mask may be a reduced copy of the image that was registered."""
+        return np.divide((self.moving.width, self.moving.height), self.transform.moving_size_px)
+
+    def _chunk(
+        self, factor: int, window: Window, level: int, step: int, layer: tuple[int, int] | None
+    ) -> np.ndarray:
+        format, spline = self.moving.format, self.transform.spline
+        node_px = int(np.clip(spline.spacing_px / factor / 16, 2, 32)) if spline else 32
+        x, y = (
+            (start + np.arange(0, length + node_px, node_px) + 0.5) * factor
+            for start, length in ((window.x, window.width), (window.y, window.height))
+        )
+        nodes = self.transform.to_moving(geo.lattice(x, y))
+        nodes *= self._stretch / self.moving.downsample(level)
+        count = 1 if layer else format.planes * len(format.channels)
+        out = np.full((count, window.height, window.width), self.fill, format.dtype)
+
+        source = self.moving.levels[level]
+        box = geo.bounds(nodes) + 2 * step * np.array([-1, -1, 1, 1])
+        box = geo.common(box, np.array([0, 0, source.width, source.height]))
+        if geo.size_of(box).all():
+            left, top = (int(at) // step * step for at in box[:2])
+            rows, columns = slice(top, math.ceil(box[3])), slice(left, math.ceil(box[2]))
+            pixels = _layers(source, rows, columns, layer)
+            pixels = np.ascontiguousarray(block_mean(pixels, step) if step > 1 else pixels)
+            nodes = (nodes - (left, top)) / step
+            resample(pixels, nodes, node_px, self.nearest, out.dtype.kind != "f", out)
+        return out
+
+
+def _layers(level: Level, rows: slice, columns: slice, layer: tuple[int, int] | None) -> np.ndarray:
+    if layer and level.read_layer:
+        return level.read_layer(*layer, rows, columns)[None]
+    pixels = level.read(rows, columns)
+    return pixels[layer][None] if layer else pixels.reshape(-1, *pixels.shape[2:])
