@@ -17,15 +17,18 @@ class Overlay:
         self._slide = slide
         pixels, self.downsample = slide.image.reduced(longest_px)
         self.rgb = composite(pixels, slide.image.format)
+        self._tinted = np.zeros(self.rgb.shape[:2], bool)
         if grey:
             self.rgb[:] = self.rgb.max(axis=2, keepdims=True)
 
     def tint(self, window: Window, colour: Colour, opacity: float = 0.4) -> None:
-        """Colours a window of the slide, given in full-resolution pixels."""
+        """Colours a window of the slide, given in full-resolution pixels, but no place twice."""
         top, left = (max(0, round(at / self.downsample)) for at in (window.y, window.x))
         bottom = round((window.y + window.height) / self.downsample)
-        area = self.rgb[top:bottom, left : round((window.x + window.width) / self.downsample)]
-        area[:] = area * (1 - opacity) + np.array(colour) * opacity
+        part = np.s_[top:bottom, left : round((window.x + window.width) / self.downsample)]
+        area, fresh = self.rgb[part], ~self._tinted[part]
+        area[fresh] = area[fresh] * (1 - opacity) + np.array(colour) * opacity
+        self._tinted[part] = True
 
     def save(self, path: Path, legend: Mapping[str, Colour] | None = None, title: str = "") -> None:
         format = self._slide.image.format

@@ -27,13 +27,18 @@ def _shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
     if isinstance(value, dict):
-        known = {key: _shown(each) for key, each in value.items()}
+        known = {key: _nested(each) for key, each in value.items()}
         return (
             ", ".join(f"{key}: {text}" for key, text in known.items() if text != _UNSET) or _UNSET
         )
     if isinstance(value, list | tuple):
-        return ", ".join(map(_shown, value)) or _UNSET
+        return ", ".join(map(_nested, value)) or _UNSET
     return _UNSET if value is None or value == "" else str(value)
+
+
+def _nested(value: Any) -> str:
+    text = _shown(value)
+    return f"({text})" if isinstance(value, dict | list | tuple) and text != _UNSET else text
 
 
 def _is_brief(value: Any) -> bool:

@@ -22,7 +22,7 @@ from ..acquire.route.keeper import Keeper
 from ..acquire.route.results import Results
 from ..acquire.runner import Control, DoseLedger, Emit, Event, Runner, TileFailed, Writer
 from ..acquire.store import Manifest, Run, write_tile_table
-from .extras import write_extras
+from .extra_tiles import write_extras
 from .followers import Followers
 from .host_faults import faulty_disk
 from .preflight import appraise

@@ -11,7 +11,7 @@ from ..acquire.store import Run, Segment
 from ..acquire.store.compress import compress_segment
 from ..acquire.tables import read_table
 from ..analysis.interface import Progress
-from .extras import write_extras
+from .extra_tiles import write_extras
 from .followers import Followers
 from .report import write_run_report
 
