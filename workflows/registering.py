@@ -15,7 +15,7 @@ from ..acquire.plan import Sample
 from ..acquire.spec import Spec, versions_up_to
 from ..analysis.interface import Findings, Progress, Slide
 from ..analysis.register import shapes
-from ..analysis.register.checkerboard import save_checkerboard
+from ..analysis.register.pictures import CAPTIONS, save_pictures
 from ..analysis.register.geometry import is_mirrored
 from ..analysis.register.section import Section
 from ..analysis.register.settings import RegisterSettings
@@ -27,7 +27,6 @@ from .analysing import open_slide
 from .studies import write_study
 
 TRANSFORM, REGISTERED = "transform.json", "registered.ome.tif"
-_CHECKERBOARD = "checkerboard.png"
 
 Paths = Sequence[Path | str]
 
@@ -85,7 +84,7 @@ def register(
             _write_image(out / REGISTERED, Warp(image, record.transform, fill), record, progress)
             _write_cargo(cargo, record, out, progress)
             write_json(out / TRANSFORM, record.model_dump(mode="json"))
-        save_checkerboard(out / _CHECKERBOARD, solution, ours.image.format, image.format)
+        save_pictures(out, solution, ours.image.format, image.format)
         summary = _write_report(out, record, solution, chosen)
     if solution.problem:
         raise Fault(f"the registration failed: {solution.problem} (see {out / 'report.html'})")
@@ -210,7 +209,7 @@ def _write_report(
             "deformed": transform.spline is not None,
             **solution.measures,
         },
-        pictures={_CHECKERBOARD: "Structures should run on across the edges of the squares."},
+        pictures=CAPTIONS,
     )
     title = "FAILED registration" if solution.problem else "Registration"
     return write_study(out, title, findings, record.simulated, settings.model_dump(mode="json"))

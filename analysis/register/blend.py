@@ -24,7 +24,9 @@ def blended(match: Match) -> Match:
     ours, theirs = (band[:, both].astype(float) for band in bands)
     whiten = [_whitening(ours), _whitening(theirs)]
     left, _, right = np.linalg.svd(whiten[0] @ ours @ theirs.T @ whiten[1].T)
-    views = _mixed(pair.fixed, left[:, 0] @ whiten[0]), _mixed(pair.moving, right[0] @ whiten[1])
+    weights = left[:, 0] @ whiten[0], right[0] @ whiten[1]
+    sign = 1 if weights[1] @ theirs @ theirs[0] >= 0 else -1  # keeps tissue bright in pictures
+    views = _mixed(pair.fixed, sign * weights[0]), _mixed(pair.moving, sign * weights[1])
     return replace(match, pair=Pair(pair.fixed, pair.moving, *views))
 
 
