@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ..acquire.errors import InputError
 from . import common
 from .common import parse_settings, progress_bar, say
 from .learn import Model, NewModel
@@ -30,7 +29,7 @@ Points = Annotated[
 RadiusUm = Annotated[float, typer.Option(help="How near to a figure a hit must lie.")]
 
 
-def say_scores(scores: Mapping[str, Any], simulated: bool, out: Path) -> None:
+def _say_scores(scores: Mapping[str, Any], simulated: bool, out: Path) -> None:
     names = {"f1": "F1", "precision": "precision", "recall": "recall"}
     shown = [f"{name} {scores[key]:.3f}" for key, name in names.items() if scores[key] is not None]
     figures = scores["true_positives"] + scores["false_negatives"]
@@ -54,14 +53,12 @@ def train(
     """Train a detector on images in which every figure is marked with a point."""
     from ..workflows.mitosis import train_mitosis_detector
 
-    chosen = parse_settings(settings)
-    if chosen.setdefault("method", method) != method != "network":
-        raise InputError("--method and --set method disagree")
+    chosen = {"method": method} | parse_settings(settings)
     with progress_bar("train") as progress:
         card = train_mitosis_detector(
             marked, out, chosen, points=points, pixel_um=pixel_um, progress=progress
         )
-    say_scores(card.validation, card.simulated, out)
+    _say_scores(card.validation, card.simulated, out)
 
 
 @mitosis.command()
@@ -86,7 +83,7 @@ def evaluate(
             radius_um=radius_um,
             progress=progress,
         )
-    say_scores(scores, scores["simulated"], out)
+    _say_scores(scores, scores["simulated"], out)
 
 
 @mitosis.command()

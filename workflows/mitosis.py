@@ -60,11 +60,11 @@ def train_on(
     options: MitosisOptions,
     name: str | None = None,
     progress: Progress = lambda done, total: None,
-    other_tissue: Sequence[Marked] = (),
+    extras: Sequence[Marked] = (),
 ) -> MitosisCard:
     with output_folder(out):
         name = name or out.resolve().name
-        card, weights, trial = train_detector(name, images, options, progress, other_tissue)
+        card, weights, trial = train_detector(name, images, options, progress, extras)
         _write_report(out, card, trial, card.threshold, _VALIDATED)
         return card.write(out, weights)
 

@@ -18,7 +18,7 @@ from .viewing import Section
 
 APART_UM = 10.0
 """Of two detections nearer than this, the weaker is dropped: they are one cell."""
-_BLOCK_UM = 256.0
+_BLOCK_UM, _MOST_SOURCE_PX = 256.0, 2048
 _GLASS_RANGE = 24
 """In grey levels. A block whose values all lie within this holds no nucleus."""
 
@@ -65,7 +65,8 @@ def search(
             return np.empty((0, 3))
         return detector.find(pixels, inside, lowest) + np.array([*corner, 0])
 
-    windows = blocks(section, detector.grid_px, block_um / detector.card.pixel_um)
+    about_px = min(block_um / detector.card.pixel_um, _MOST_SOURCE_PX * section.scale)
+    windows = blocks(section, detector.grid_px, about_px)
     windows = [each for each in windows if wanted(_scaled(each, 1 / section.scale))]
     found = [np.empty((0, 3))]
     with _thread_pools().limit(limits=1, user_api="blas"):

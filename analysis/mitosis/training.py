@@ -31,15 +31,17 @@ def train_detector(
     images: Sequence[Marked],
     options: MitosisOptions,
     progress: Progress = lambda done, total: None,
-    other_tissue: Sequence[Marked] = (),
+    extras: Sequence[Marked] = (),
 ) -> Trained:
-    """`other_tissue` has no figures. It is only learnt from, and never validated on."""
+    """`extras` are only learnt from, and not even that if their group is held out."""
     card = _blank_card(name, images, options)
     training, validation = divide(images, options.validation_share, options.seed)
     sizes = {"images": len(training), "figures": sum(len(each.points) for each in training)}
-    sizes |= {"images_of_other_tissue": len(other_tissue)} if other_tissue else {}
+    held = {each.group for each in validation}
+    extras = [each for each in extras if each.group not in held]
+    sizes |= {"extra_images": len(extras)} if extras else {}
     card = card.replace(training=options.model_dump(include=options.relevant) | sizes)
-    training = [*training, *other_tissue]
+    training = [*training, *extras]
     if options.method == "network":
         from .network.training import train_network
 

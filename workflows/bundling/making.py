@@ -4,15 +4,20 @@ from pathlib import Path
 
 from ...acquire.files import require_unused
 from ...analysis.interface import Progress
-from ...analysis.learning.card import ClassifierCard
+from ...analysis.learning.card import Card
+from ...analysis.mitosis.models import BUNDLED
 from ..training import train_dataset
+from .mitosis import make_detector
 from .recipes import recipe
 
 
 def make_model(
     name: str, data: Path | str, out: Path | str, progress: Progress = lambda done, total: None
-) -> ClassifierCard:
-    """`data` holds colon/labels.csv and lymph-node/labels.csv, with their images."""
+) -> Card:
+    """`data` holds colon/labels.csv, lymph-node/labels.csv, mitosis/points.csv and their images."""
     require_unused(Path(out))
+    for method, detector in BUNDLED.items():
+        if name == detector:
+            return make_detector(method, name, Path(data), Path(out), progress)
     dataset, options = recipe(name, Path(data))
     return train_dataset(dataset, Path(out), options, name, progress)

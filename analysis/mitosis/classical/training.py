@@ -30,8 +30,8 @@ _BLOCK_PX = 512
 _MAX_PLAIN_BLOCKS = 600
 """Of those without a figure, over all images. They give about 100,000 nuclei."""
 _ON_FIGURE_UM = 5.0
-_FIGURES_GIVEN_UP = 0.02
-"""The share with the least contrast. It sets the candidates' threshold."""
+_FAINTEST_SHARE, _FAINTER_STILL = 0.02, 0.8
+"""The candidates' threshold lies somewhat under the contrast of the faintest figures."""
 _SAMPLES_OF_A_BLOCK = 100
 _MIN_CANDIDATES = 4
 
@@ -59,7 +59,7 @@ def train_classical(
     recipe, channels, notes = choose(tissue, card.channels, card.recipe, options)
     recipe = recipe.replace(features=feature_names(channels))
     features, figures, groups, contrasts = _examples(each_block(1), card, recipe)
-    contrast = float(np.quantile(contrasts[figures], _FIGURES_GIVEN_UP, method="lower")) * 0.99
+    contrast = _FAINTER_STILL * float(np.quantile(contrasts[figures], _FAINTEST_SHARE))
     features, figures, groups = (each[contrasts > contrast] for each in (features, figures, groups))
     _require_both(figures.sum(), (~figures).sum())
 
@@ -72,7 +72,7 @@ def train_classical(
             features, figures, groups, options.seed
         )
         kind = max(results, key=results.__getitem__)
-    notes |= {"candidates": len(figures), "candidates_on_figures": int(figures.sum())}
+    notes |= {"candidates_found": len(figures), "candidates_on_figures": int(figures.sum())}
     notes |= {"features_offered": len(recipe.features), "channels_chosen": channels}
     names = [recipe.features[column] for column in columns]
     card = card.replace(

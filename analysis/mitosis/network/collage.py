@@ -15,11 +15,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...learning.augment import blurred, change_sharpness, factors, restain, uniform
+from .patches import NOWHERE
 from .shape import Geometry
 
 CELLS = 10
 _SMALLEST_CROP = 0.35
 _ZOOM = 1.2
+_BLANK_SHARE = 0.02
+"""Of the patches. These stand for what lies beyond the scanned area."""
 _STAINS = ((0.650, 0.704, 0.286), (0.072, 0.990, 0.105), (-0.330, -0.080, 0.940))
 """Haematoxylin, eosin, and what is neither, as optical densities in R, G and B."""
 
@@ -33,8 +36,8 @@ class Collage(NamedTuple):
 
 
 class Collager:
-    def __init__(self, geometry: Geometry, pixel_um: float, strength: float = 1.0) -> None:
-        self._geometry, self._pixel_um, self._strength = geometry, pixel_um, strength
+    def __init__(self, geometry: Geometry, pixel_um: float) -> None:
+        self._geometry, self._pixel_um = geometry, pixel_um
         side = geometry.side_px(CELLS)
         self._pixels = torch.arange(side) - (side - 1) / 2
         self._cells = (torch.arange(CELLS) - (CELLS - 1) / 2) * geometry.stride_px
@@ -43,7 +46,10 @@ class Collager:
 
     def __call__(self, patches: Tensor, points: Tensor) -> Collage:
         """Takes (sample, RGB, y, x) from 0 to 1, and points as `Patches` has them."""
-        images, distances = self._crop(self._vary(patches), points)
+        blank = torch.rand(len(patches), 1, 1) < _BLANK_SHARE
+        black_or_white = (torch.rand(len(patches), 1, 1, 1) < 0.5).float()
+        patches = torch.where(blank[:, None], black_or_white, self._vary(patches))
+        images, distances = self._crop(patches, points.masked_fill(blank, NOWHERE))
         sources = torch.arange(len(images)).view(-1, 1, 1).expand_as(distances)
         collage = Collage(images, distances, sources)
         for axis in (0, 1):
@@ -53,21 +59,19 @@ class Collager:
 
     def _vary(self, patches: Tensor) -> Tensor:
         """Another laboratory's stains, and another scanner's sharpness and tone curve."""
-        count, power = len(patches), self._strength
-        amounts = torch.diag_embed(factors(1.25**power, count, 3))
-        amounts[:, 1, 1] *= factors(1.3**power, count)
+        count = len(patches)
+        amounts = torch.diag_embed(factors(1.25, count, 3))
+        amounts[:, 1, 1] *= factors(1.3, count)
         density = patches.clamp(min=0.01).log().flatten(2)
         patches = (self._stains @ amounts @ self._unmix @ density).exp().view_as(patches)
         patches = restain(patches).lerp(patches, uniform(-1, 1, count, 1, 1, 1).clamp(min=0))
         grey = patches.mean(dim=1, keepdim=True)
-        patches = grey + (patches - grey) * factors(1.3**power, count, 1, 1, 1)
-        haze = uniform(-0.1, 0.1 * power, count, 1, 1, 1).clamp(min=-0.04)
+        patches = grey + (patches - grey) * factors(1.3, count, 1, 1, 1)
+        haze = uniform(-0.1, 0.1, count, 1, 1, 1).clamp(min=-0.04)
         patches = patches * (1 - haze) + haze
         sigmas_um = uniform(-1.2, 0.65, count).clamp(min=0.01)
         patches = blurred(change_sharpness(patches), sigmas_um / self._pixel_um, 5)
-        blank = torch.rand(count, 1, 1, 1) < 0.02  # beyond the scanned area: black or white
-        self._blank = blank[:, 0]
-        return torch.where(blank, (torch.rand(count, 1, 1, 1) < 0.5).float(), patches.clamp(0, 1))
+        return patches.clamp(0, 1)
 
     def _crop(self, patches: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         count, half = len(patches), patches.shape[-1] / 2
@@ -90,8 +94,7 @@ class Collager:
         grid = places(self._pixels) / half
         images = functional.grid_sample(patches, grid, "bicubic", "reflection", False)
         offsets = places(self._cells)[:, :, :, None] - points[:, None, None]
-        distances = offsets.norm(dim=-1).amin(dim=-1) / zoom
-        return images, distances.masked_fill(self._blank, math.inf)
+        return images, offsets.norm(dim=-1).amin(dim=-1) / zoom
 
     def _join(self, collage: Collage, axis: int) -> Collage:
         """A third of the samples are continued, past a straight seam, by another one."""

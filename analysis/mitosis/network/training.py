@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...interface import Progress, Row
+from ...interface import Progress
 from ...learning.architectures.fast import ARCHITECTURES
 from ...learning.compute import device, kept_near, on_device, precision
 from ...learning.loop import Stage, fit
@@ -27,23 +27,22 @@ _HIT_UM, _MISS_UM = 2.5, 5.0
 """Scores nearer to a figure should be high, and those further off low. Between, any will do."""
 _FALSE_WEIGHT = 2.0
 _PLAIN_SHARE = 0.3
-_VALIDATION_BATCHES = 12
+_VALIDATION_SAMPLES = 640
 
 
 class Lesson:
     """Draws batches, and returns to the plain patches on which the network was wrong."""
 
-    def __init__(
-        self, patches: Patches, card: MitosisCard, batch_size: int, strength: float
-    ) -> None:
+    def __init__(self, patches: Patches, card: MitosisCard, batch_size: int) -> None:
         self._pixels = kept_near(torch.from_numpy(patches.pixels))
         self._pixel_um, self._size = card.pixel_um, batch_size
         with device():
-            self._collager = Collager(Geometry.of(card.widths), self._pixel_um, strength)
+            self._collager = Collager(Geometry.of(card.widths), self._pixel_um)
             self._points, groups = torch.tensor(patches.points), torch.tensor(patches.groups) + 1
             self._plain = (groups == 0).float()
             # A slide with a hundred figures must not drown one with a few.
-            self._figure_odds = (1 - self._plain) * groups.bincount()[groups] ** -0.3
+            odds = (1 - self._plain) * groups.bincount()[groups] ** -0.3
+            self._figure_odds = functional.normalize(odds, 1, 0)
             self._wrongness = torch.ones(len(groups))
 
     def loss(self, network: Network) -> Tensor:
@@ -57,20 +56,20 @@ class Lesson:
             self._remember(chosen, collage.sources, false.detach())
         return (missed.sum() + _FALSE_WEIGHT * false.sum()) / len(logits)
 
+    @torch.no_grad()
+    def steady_loss(self, network: Network) -> float:
+        """On the same batches each time."""
+        count = math.ceil(min(_VALIDATION_SAMPLES, 4 * len(self._points)) / self._size)
+        with torch.random.fork_rng([device()] if device().type == "cuda" else []):
+            torch.manual_seed(0)
+            return sum(self.loss(network).item() for _ in range(count)) / count
+
     def _draw(self) -> tuple[Tensor, Collage]:
         with device():
-            plain_odds = self._plain * (0.05 + self._wrongness)
-            odds = sum(
-                share * each / each.sum().clamp(min=1e-9)
-                for share, each in [
-                    (_PLAIN_SHARE, plain_odds),
-                    (1 - _PLAIN_SHARE, self._figure_odds),
-                ]
-            )
-            assert isinstance(odds, Tensor)
-            running = odds.cumsum(0)
+            plain = functional.normalize(self._plain * (0.05 + self._wrongness), 1, 0)
+            running = self._figure_odds.lerp(plain, _PLAIN_SHARE).cumsum(0)
             chosen = torch.searchsorted(running, torch.rand(self._size) * running[-1])
-            chosen = chosen.clamp(max=len(odds) - 1)
+            chosen = chosen.clamp(max=len(running) - 1)
             patches = self._pixels[chosen.to(self._pixels.device)].to(device()) / 255
             return chosen, self._collager(patches, self._points[chosen])
 
@@ -88,48 +87,19 @@ def train_network(
     options: MitosisOptions,
     progress: Progress,
 ) -> tuple[MitosisCard, dict[str, np.ndarray]]:
-    patches = [cut_patches(each, card, options.seed) for each in (training, validation)]
-    network, history = fit_network(
-        card,
-        patches,
-        options.epochs,
-        options.batch_size,
-        options.pretrained,
-        options.seed,
-        progress,
+    torch.manual_seed(options.seed)
+    network, credit = Network(card.widths), card.credit
+    if options.pretrained:
+        network.load_pretrained()
+        credit = f"{credit} {ARCHITECTURES['fast'].credit}".strip()
+    network.to(device(), memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    lesson, check = (
+        Lesson(cut_patches(images, card, options.seed), card, options.batch_size)
+        for images in (training, validation)
     )
-    credit = f"{card.credit} {ARCHITECTURES['fast'].credit if options.pretrained else ''}".strip()
+    optimiser = partial(torch.optim.AdamW, lr=2e-3, weight_decay=0.1, fused=True)
+    stage = Stage(options.epochs, optimiser, frozen=("conv1", "bn1") if options.pretrained else ())
+    losses = partial(lesson.loss, network), partial(check.steady_loss, network)
+    history = fit(network, [stage], STEPS_PER_EPOCH, *losses, progress)
     card = card.replace(training=card.training | {"history": history}, credit=credit)
     return card, {name: value.numpy() for name, value in stored_form(network).items()}
-
-
-def fit_network(
-    card: MitosisCard,
-    patches: Sequence[Patches],
-    epochs: int,
-    batch_size: int,
-    pretrained: bool,
-    seed: int,
-    progress: Progress,
-    strength: float = 1.0,
-    lr: float = 2e-3,
-) -> tuple[Network, list[Row]]:
-    """`patches` are those to learn from, then those to validate on."""
-    torch.manual_seed(seed)
-    network = Network(card.widths)
-    if pretrained:
-        network.load_pretrained()
-    network.to(device(), memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-    lesson, check = (Lesson(each, card, batch_size, strength) for each in patches)
-
-    @torch.no_grad()
-    def validation_loss() -> float:
-        """On the same batches each time."""
-        count = min(_VALIDATION_BATCHES, math.ceil(8 * len(patches[1].groups) / batch_size))
-        with torch.random.fork_rng([device()] if device().type == "cuda" else []):
-            torch.manual_seed(seed)
-            return sum(check.loss(network).item() for _ in range(count)) / count
-
-    optimiser = partial(torch.optim.AdamW, lr=lr, weight_decay=0.1, fused=True)
-    stages, loss = [Stage(epochs, optimiser)], partial(lesson.loss, network)
-    return network, fit(network, stages, STEPS_PER_EPOCH, loss, validation_loss, progress)
