@@ -12,7 +12,7 @@ _MIN_CONTRAST = 0.04
 _MIN_ABSORPTION = 0.12
 _SCANNED_LEVEL = 0.005
 _CAMERA_LEVEL = 0.08
-_COARSE_PIXEL_UM = 1.5
+_COARSE_PIXEL_UM = 0.75
 _SHARPNESS_COLUMNS = 192
 
 
@@ -77,12 +77,12 @@ def sharpness_range(pixels: Pixels, pixel_um: float | None) -> tuple[float, floa
     grey = np.nan_to_num(columns).sum(axis=0, dtype=np.float32)
     if len(grey) <= 16:
         return np.nan, np.nan
-    coarse_pixels = (pixel_um or 0) > _COARSE_PIXEL_UM
-    lags = (1, 2, 8) if coarse_pixels else (2, 4, 16)
+    pixel_um = pixel_um or 0.0
+    lags = (1, 2, 8) if pixel_um > _COARSE_PIXEL_UM else (2, 4, 16)
     near, fine, coarse = (np.mean((grey[k:] - grey[:-k]) ** 2, axis=0) for k in lags)
     detail, shapes = fine - near, float((coarse - near).mean())
     if shapes <= 0.02 * near.mean():  # noise alone, or else detail that is finer than a pixel
-        return 0.0, np.inf if coarse_pixels else 0.0
+        return 0.0, np.inf if pixel_um > 2 * _COARSE_PIXEL_UM else 0.0
     value = float(detail.mean()) / shapes
     return max(0.0, value), value + float(detail.std() / np.sqrt(len(detail))) / shapes
 

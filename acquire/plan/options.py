@@ -20,7 +20,7 @@ class Focusing(Spec):
 class Quality(Spec):
     retakes: int = Field(default=1, ge=0, le=5)
     """Further tries at a tile that is blurred or lost its signal, before it is only flagged."""
-    blur_ratio: float = Field(default=0.4, ge=0, lt=1)
+    blur_ratio: float = Field(default=0.5, ge=0, lt=1)
     """A tile is blurred below this share of the slide's median sharpness."""
     saturated_share: float = Field(default=0.01, ge=0, le=1)
     """A tile is saturated above this share of clipped samples."""

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from optibiopsy.acquire.plan import Region, Sampling
+from optibiopsy.acquire.plan import Quality, Region, Sampling
 from optibiopsy.acquire.route.autofocus import find_focus
+from optibiopsy.acquire.route.checks import Inspector
 from optibiopsy.acquire.route.sampling import draw_blocks, interval
 from optibiopsy.acquire.route.surface import Surface
-from optibiopsy.acquire.tile import TileFormat
+from optibiopsy.acquire.tile import Flaw, Tile, TileFormat, TileRecord
+from optibiopsy.simulators.optics.two_photon import emission
+from optibiopsy.simulators.specimens import Patch, make_specimen
 
 FORMAT = TileFormat(channels=("A",), dtype="int16", pixel_um=1.0, height=100, width=100)
 
@@ -37,6 +40,24 @@ def test_autofocus_gives_up_on_glass_or_beyond_its_range(best_um, contrast):
     expose, asked = camera(best_um, contrast)
     assert find_focus(expose, 0, (-30, 30), 3) is None
     assert max(map(abs, asked)) <= 30
+
+
+@pytest.mark.parametrize(("pixel_um", "defocus_um"), [(4.0, 0), (1.0, 14)])
+def test_blur_is_told_from_the_variety_of_tissue(pixel_um, defocus_um):
+    random, inspector = np.random.default_rng(0), Inspector(Quality())
+    specimen, format = make_specimen("colon"), FORMAT.replace(pixel_um=pixel_um, full_scale=32767)
+    count, side = (120, 128) if defocus_um == 0 else (12, 256)
+    blurred = []
+    for number, (x, y) in enumerate(random.uniform(0, 15_000, (count, 2))):
+        slipped = number >= 8
+        light = emission(specimen, Patch(x, y, pixel_um, side, side), slipped * defocus_um)
+        pixels = (100 * random.poisson(40 * np.maximum(light[None, :1], 0))).astype(np.int16)
+        record = inspector.inspect(Tile(TileRecord(number), format, pixels), {})[0].record
+        inspector.learn(record)
+        if record.tissue_share >= 0.5:
+            blurred.append((bool(record.flaws & Flaw.BLURRED), slipped and defocus_um > 0))
+    assert {expected for _, expected in blurred} == {False, defocus_um > 0}
+    assert all(found == expected for found, expected in blurred)
 
 
 def test_the_surface_follows_waves_and_ignores_a_bad_point():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from optibiopsy.acquire.errors import InputError
 from optibiopsy.acquire.route.tissue_map import TissueMap
 from optibiopsy.simulators.specimens import Patch, make_specimen
 from optibiopsy.workflows import Control, Plan, Run, Scan, open_rig, scan, verify
@@ -34,7 +35,8 @@ def test_tissue_coverage_in_focus_survives_two_interruptions(simulated_rig, tmp_
         simulated_rig(specimen="biopsy-wavy", seed=2).rig,
         make_specimen("biopsy-wavy", 2),
     )
-    plan = small_plan(5, 9, {"y_um": 0}, WIDE, coverage="tissue", focus={"mode": "surface"})
+    plan = small_plan(settings=WIDE, coverage="tissue", focus={"mode": "surface"})
+    plan = plan.replace(region={"width_um": 3900, "height_um": 2500})
     assert scan(plan, rig, tmp_path, **stop_after("overview_stored", 2)).status == "stopped"
     scan(plan, rig, tmp_path, resume=True, **stop_after("tile_stored", 6))
     manifest = scan(plan, rig, tmp_path, resume=True)
@@ -46,12 +48,31 @@ def test_tissue_coverage_in_focus_survives_two_interruptions(simulated_rig, tmp_
     assert needed <= set(records)
     assert len(records) <= len(needed) + 6
     statuses = {int(row["tile"]): row["status"] for row in read_csv(tmp_path / "tiles.csv")}
-    assert statuses == {n: "acquired" if n in records else "skipped" for n in range(45)}
+    assert statuses == {
+        n: "acquired" if n in records else "skipped" for n in range(len(manifest.sites))
+    }
+    assert len(records) < len(with_tissue(specimen, plan.sites(run.format)))
     for record in map(records.get, needed):
         truth = 200 + specimen.height_um(record.x_um + 255, record.y_um + 255)
         assert record.z_um == pytest.approx(truth, abs=2.5)
     assert (tmp_path / "overview.png").exists()
     assert verify(tmp_path) == []
+
+
+def test_a_broken_off_overview_is_not_continued_on_another_slide(simulated_rig, tmp_path):
+    plan = small_plan(1, 8, settings=WIDE, coverage="tissue")
+    first, other = (simulated_rig(specimen="colon-healthy", seed=seed).rig for seed in (0, 1))
+    scan(plan, first, tmp_path, **stop_after("overview_stored", 1))
+    with pytest.raises(InputError, match=r"overview field \d no longer looks as it did"):
+        scan(plan, other, tmp_path, resume=True)
+
+
+def test_blank_overview_fields_are_taken_again(simulated_rig, tmp_path):
+    plan = small_plan(1, 10, {"y_um": 1500}, WIDE, coverage="tissue")
+    scan(plan, simulated_rig(specimen="glass").rig, tmp_path, **stop_after("overview_stored", 2))
+    rig = simulated_rig(specimen="biopsy").rig
+    manifest = scan(plan, rig, tmp_path, resume=True, **stop_after("tiles_chosen", 1))
+    assert not with_tissue(make_specimen("biopsy"), manifest.sites) & set(manifest.skipped_tiles)
 
 
 def test_a_wrong_mask_cannot_lose_connected_tissue(simulated_rig, tmp_path, monkeypatch):
