@@ -126,17 +126,24 @@ def _outlined(path: Path, image: Image, side: int) -> Iterator[Region]:
         yield label, points if len(points) else shapely.get_coordinates(own.point_on_surface())
 
 
-def _painted(path: Path, image: Image, side: int) -> Iterator[Region]:
-    """The mask may be a reduced copy of the slide."""
+def painted_areas(path: Path, image: Image) -> tuple[dict[str, np.ndarray], float]:
+    """Each class's cells, and their side in the slide's pixels. The mask may be a reduced copy."""
     with open_image(path) as mask:
         ratio = image.width / mask.width
         if not mask.format.rgb or abs(mask.height * ratio - image.height) > 2 * max(ratio, 1):
             raise InputError(f"{path} must be a colour image with the proportions of the slide")
         pixels, downsample = mask.reduced(_MAX_MASK_PX)
         red, green, blue = pixels[0] / (full_scale(mask.format) or 1)
-    cell_px = ratio * downsample
-    for label, own, other in zip(MASK_CLASSES, (red, green), (green, red), strict=True):
-        painted = (own > 0.45) & (np.maximum(other, blue) < 0.4 * own)
+    areas = {
+        label: (own > 0.45) & (np.maximum(other, blue) < 0.4 * own)
+        for label, own, other in zip(MASK_CLASSES, (red, green), (green, red), strict=True)
+    }
+    return areas, ratio * downsample
+
+
+def _painted(path: Path, image: Image, side: int) -> Iterator[Region]:
+    areas, cell_px = painted_areas(path, image)
+    for label, painted in areas.items():
         numbers = np.zeros(painted.shape, np.int32)
         ndimage.label(painted, output=numbers)
         spacing = _spacing(painted.sum() * cell_px**2, side) / cell_px
