@@ -61,7 +61,7 @@ class Link:
                 if self._in_doubt:
                     self._synchronise()
                 elif not self._dialect.speaks_unasked:
-                    self._port.reset_input_buffer()  # a stray digit would join the next number
+                    self._discard()  # a stray digit would join the next number
                 self._in_doubt = True
                 yield
                 self._in_doubt = False
@@ -114,8 +114,11 @@ class Link:
             ) from None
         self._in_doubt = True
 
-    def _synchronise(self) -> None:
+    def _discard(self) -> None:
         self._port.reset_input_buffer()
+
+    def _synchronise(self) -> None:
+        self._discard()
         self.write(self._dialect.probe)
         reply = re.compile(self._dialect.probe_reply + rb"\Z", re.DOTALL)
         self._gather(lambda data: reply.search(data) is not None, 2 * REPLY_TIMEOUT_S)

@@ -24,7 +24,9 @@ def outlines_of(mask: np.ndarray, cell_px: int) -> list[shapely.Geometry]:
 def write_outlines(out: Path, removed: np.ndarray, cell_px: int, slide: Slide) -> None:
     """In pixels for QuPath, and in µm on the sample for a plan's `sampling.exclude`."""
     in_px = outlines_of(removed, cell_px)
-    in_um = [shapely.transform(each, slide.to_sample, interleaved=False) for each in in_px]
+    in_um = [
+        shapely.transform(each, lambda xy: np.stack(slide.to_sample(*xy.T), 1)) for each in in_px
+    ]
     for name, unit, outlines in (("disturbing", "px", in_px), ("disturbing_um", "um", in_um)):
         annotations = [Annotation(each, LABEL, colour=COLOUR) for each in outlines]  # pyright: ignore[reportArgumentType]
         write_annotations(

@@ -11,12 +11,9 @@ import time
 from dataclasses import dataclass
 
 from ...acquire.child import ENDED, Child
-from ...acquire.cores import THREADS
 
 IDLE_LIFE_S = 60.0
 """A process that gets no job for this long ends, so that a killed batch leaves none behind."""
-
-_THREAD_LIMITS = (THREADS, "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 @dataclass(eq=False)
@@ -32,8 +29,7 @@ _lock = threading.Lock()
 
 def run_job(job: str) -> str | None:
     """Takes a Job as JSON. Returns why it failed, if it did."""
-    fields = json.loads(job)
-    worker = _take(fields["claim"], fields["threads"])
+    worker = _take(json.loads(job)["claim"])
     worker.child.send("job", job=job)
     reply = worker.child.receive()
     if reply and reply["event"] != ENDED:
@@ -48,7 +44,7 @@ def run_job(job: str) -> str | None:
     )
 
 
-def _take(claim: str, threads: int) -> _Worker:
+def _take(claim: str) -> _Worker:
     with _lock:
         for worker in [each for each in _workers if each.idle_since is not None]:
             stale = time.monotonic() - (worker.idle_since or 0) > IDLE_LIFE_S / 2
@@ -57,8 +53,7 @@ def _take(claim: str, threads: int) -> _Worker:
             elif worker.claim == claim:
                 worker.idle_since = None
                 return worker
-        limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
-        _workers.append(_Worker(Child(f"{__package__}.worker", environment=limits), claim))
+        _workers.append(_Worker(Child(f"{__package__}.worker"), claim))
         return _workers[-1]
 
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ...acquire.child import ENDED, Parent
+from ...acquire.cores import THREADS
 from ...acquire.errors import Fault, describe
 from ...acquire.files import move, write_json
 from .job import STAMP, STITCH, UNFINISHED, Job, StitchSettings
@@ -19,6 +20,8 @@ def _do(job: Job) -> None:
     if (own := version("optibiopsy")) != job.stamp.optibiopsy:
         raise Fault(f"a worker has optibiopsy {own}, and this is {job.stamp.optibiopsy}")
     _require_claim(job)
+    # NumPy and torch read these as they load, which is after this in the first job.
+    os.environ.update(dict.fromkeys((THREADS, "OMP_NUM_THREADS"), str(job.threads)))
     with contextlib.suppress(OSError):  # a cluster need not see it, if every path is absolute
         os.chdir(job.working_folder)
     draft = job.out.with_name(UNFINISHED + uuid.uuid4().hex[:12])
