@@ -7,6 +7,7 @@ same ones and takes only what is missing.
 import queue
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from ..runner import Visit
@@ -62,8 +63,8 @@ class Route:
         # Blank fields could be of any slide, so the slide check cannot vouch for them.
         if done < len(overview) and not any(has_structure(read()) for read in stored):
             done = 0
-        for visit in overview[done:]:
-            tile = context.runner.take(visit)
+        for visit, then in zip_longest(overview[done:], overview[done + 1 :]):
+            tile = context.runner.take(visit, then)
             context.writer.put(visit.name, partial(self._store_overview, tile, len(overview)))
         context.writer.drain()
         tissue = TissueMap(read() for read in overview_fields(context.run))

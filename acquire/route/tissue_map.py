@@ -125,10 +125,10 @@ def _tightened(mask: np.ndarray, lit: np.ndarray) -> np.ndarray:
     They also show specks that are too small to brighten a cell.
     """
     inside = ndimage.minimum_filter(mask, 5, mode="nearest")
-    near_lit = ndimage.maximum_filter(block_mean(lit, BLOCK_PX) > 0, 5)
+    unlit = ndimage.maximum_filter(block_mean(lit, BLOCK_PX), 5) == 0
     kept, possible = (
         cells.repeat(BLOCK_PX, 0).repeat(BLOCK_PX, 1)[: lit.shape[0], : lit.shape[1]]
-        for cells in (inside | (mask & ~near_lit), mask)
+        for cells in (inside | (mask & unlit), mask)
     )
     specks = ndimage.uniform_filter(lit.astype(np.float32), 3) > (_SPECK_PX - 0.5) / 9
     return kept | (lit & (possible | specks))
