@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import register_pairs as made
 
+from optibiopsy.analysis.register.settings import RegisterSettings
 from optibiopsy.analysis.register.solve import solve
 
 _USUAL = {"scales": (0.7, 1.4)}
@@ -61,12 +62,14 @@ def kinds(data: Path) -> dict[str, tuple[made.Maker, dict]]:
     }
 
 
-def trial(maker: made.Maker, options: dict, seed: int) -> tuple[bool, float, float, float]:
+def trial(
+    maker: made.Maker, options: dict, seed: int, settings: RegisterSettings
+) -> tuple[bool, float, float, float]:
     """Whether it was accepted, the mean and median errors, and the significance."""
     random = np.random.default_rng(seed)
     pair = maker(random)
     case = made.moved(*pair[:: (-1) ** seed], random, mirror=seed % 3 == 0, **options)
-    solution = solve(*case.images())
+    solution = solve(*case.images(), settings)
     errors = case.errors(solution.transform.to_fixed)
     return not solution.problem, errors.mean(), np.median(errors), solution.measures["significance"]
 
@@ -77,11 +80,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(kinds(Path())))
     parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--rigid", action="store_true", help="leave out the B-spline stage")
     options = parser.parse_args()
+    settings = RegisterSettings(bspline="never" if options.rigid else "auto")
     for name, kind in kinds(options.data).items():
         if name in (options.only or [name]):
             start = time.process_time()
-            results = [trial(*kind, options.seed + n) for n in range(options.trials)]
+            results = [trial(*kind, options.seed + n, settings) for n in range(options.trials)]
             accepted, means, medians, scores = map(np.array, zip(*results, strict=True))
             print(
                 f"{name}: {accepted.sum()} of {options.trials} accepted, "

@@ -15,8 +15,8 @@ from ..acquire.plan import Sample
 from ..acquire.spec import Spec, versions_up_to
 from ..analysis.interface import Findings, Progress, Slide
 from ..analysis.register import shapes
-from ..analysis.register.pictures import CAPTIONS, save_pictures
 from ..analysis.register.geometry import is_mirrored
+from ..analysis.register.pictures import CAPTIONS, save_pictures
 from ..analysis.register.section import Section
 from ..analysis.register.settings import RegisterSettings
 from ..analysis.register.solve import Solution, solve

@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from . import elastix
 from . import geometry as geo
-from .features import band_pass, block_sums, features, warped_at
-from .refine import Grid, Match, products
+from .agreement import block_sums, products
+from .features import band_pass, features, warped_at
+from .refine import Grid, Match
 from .settings import RegisterSettings
 from .transform import Spline
 

@@ -7,9 +7,8 @@ local mean, so that their product is near zero for unrelated tissue.
 import math
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
-from ...acquire.images.image import block_mean
 from . import geometry as geo
 from .kernels import resample
 
@@ -17,7 +16,6 @@ _FINE_PX, _COARSE_PX, _LOCAL_PX = 0.45, 1.6, 5.0
 _DIRECTION_PX = 0.7
 _DIRECTION_WEIGHT = 1.1
 NODE_PX = 4
-_BLOCK_PX = 8
 _QUIET = 1.0
 """Areas with less than this multiple of the mean strength, noise for one, stay faint."""
 
@@ -77,36 +75,3 @@ def turned(layers: np.ndarray, matrix: np.ndarray, shape: tuple[int, int]) -> np
     sign = -1 if geo.is_mirrored(matrix) else 1
     out[1], out[2] = cos * out[1] + sin * out[2], sign * (cos * out[2] - sin * out[1])
     return out
-
-
-def _strength(layers: np.ndarray) -> np.ndarray:
-    return _blur((layers * layers).sum(axis=0), 1.5)
-
-
-def block_sums(plane: np.ndarray, block_px: int) -> np.ndarray:
-    padded = np.pad(plane, [(0, -side % block_px) for side in plane.shape])
-    return block_mean(padded, block_px) * block_px**2
-
-
-def agreement(fixed: np.ndarray, moving: np.ndarray) -> float:
-    """The features' summed product, in standard deviations of chance.
-
-    Half of the variance is taken from the blocks' own sums. That discounts the usual false match,
-    which owes everything to a few strong edges that happen to coincide.
-    """
-    sums = block_sums(np.einsum("lyx,lyx->yx", fixed, moving), _BLOCK_PX)
-    variance = (_chance_variance(fixed, moving) + float((sums**2).sum())) / 2
-    return float(sums.sum()) / math.sqrt(variance + 1e-9)
-
-
-def _chance_variance(fixed: np.ndarray, moving: np.ndarray) -> float:
-    """Of the summed product, were the tissues unrelated.
-
-    The spectra give its mean over all shifts. It is greater where strong areas lie on each other.
-    """
-    shape = [fft.next_fast_len(side, real=True) for side in fixed.shape[1:]]
-    cross = (fft.rfft2(fixed, shape) * fft.rfft2(moving, shape).conj()).sum(axis=0)
-    variance = 2 * float(np.sum(cross.real**2 + cross.imag**2, dtype=float)) / math.prod(shape)
-    ours, theirs = _strength(fixed), _strength(moving)
-    together = float((ours * theirs).sum()) / max(float(ours.sum()) * float(theirs.sum()), 1e-12)
-    return variance * together

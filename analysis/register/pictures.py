@@ -56,6 +56,8 @@ def _coloured(section: Section, format: PixelFormat, points: np.ndarray, grid: G
 
 
 def _grey(view: View, points: np.ndarray, grid: Grid) -> np.ndarray:
-    values, valid = warped_at(view.layers, geo.apply(np.linalg.inv(view.to_image), points), grid.shape)
+    values, valid = warped_at(
+        view.layers, geo.apply(np.linalg.inv(view.to_image), points), grid.shape
+    )
     low, high = np.percentile(view.layers[0][view.layers[1] > 0], [2, 99.5])
     return (255 * np.clip((values - low) / (high - low + 1e-9), 0, 1) * (valid > 0.99)).astype("u1")

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import geometry as geo
-from .features import NODE_PX, agreement, features, warped
-from .kernels import block_products, score_moves
+from .agreement import agreement, products
+from .features import NODE_PX, features, warped
+from .kernels import score_moves
 from .search import Pair
 
 _REACH_PX = 4
@@ -82,14 +83,6 @@ class Match:
         points = geo.corners(self.overlap)
         apart = np.hypot(*(geo.apply(self.matrix, points) - geo.apply(other.matrix, points)).T)
         return bool(apart.mean() < share * self.scale * self.pair.extent_px(self.scale))
-
-
-def products(fixed: np.ndarray, moving: np.ndarray, block_px: int, reach_px: int) -> np.ndarray:
-    """How well each block of features matches at each shift, as (row, column, dy, dx)."""
-    blocks = (-(-side // block_px) for side in fixed.shape[1:])
-    out = np.zeros((*blocks, 2 * reach_px + 1, 2 * reach_px + 1), np.float32)
-    block_products(fixed, np.pad(moving, [(0, 0), (reach_px,) * 2, (reach_px,) * 2]), block_px, out)
-    return out
 
 
 def refined(match: Match, rescale: bool) -> Match:

@@ -17,6 +17,7 @@ _LARGER_SIDE = 3.0
 """The larger section is kept to so many times `side_px`, while the smaller has enough pixels."""
 _MOST_SIDE_PX = 1400
 _CELL_PX = 4
+_NEAR_CELLS, _NEAR_PX = np.arange(-1, 2), np.arange(-5, 6)
 STEP_PX = 2.4
 """Between neighbouring angles or scales, at the rim of the smaller section."""
 
@@ -51,7 +52,7 @@ def extent(box: np.ndarray) -> float:
 def search(
     pair: Pair, scale: float, side_px: int, mirrors: Sequence[bool]
 ) -> list[tuple[float, np.ndarray]]:
-    """The best shift for each angle, as a score and a matrix from fixed to moving."""
+    """The best shifts for each angle, as a score and a matrix from fixed to moving."""
     if extent(pair.moving.box) / scale > extent(pair.fixed.box) * 1.001:
         found = search(pair.swapped(), 1 / scale, side_px, mirrors)
         return [(score, np.linalg.inv(matrix)) for score, matrix in found]
@@ -103,8 +104,8 @@ def _correlate(
             cross = spectrum[0] * theirs[0]
             cross += spectrum[1] * theirs[1]
             cross += spectrum[2] * theirs[2]
-            score, x, y = _peak(fft.irfft2(cross, (side, side), overwrite_x=True), variance)
-            yield score, turn @ geo.shift(-x, -y) @ np.linalg.inv(pose)
+            for score, x, y in _peaks(fft.irfft2(cross, (side, side), overwrite_x=True), variance):
+                yield score, turn @ geo.shift(-x, -y) @ np.linalg.inv(pose)
 
 
 def _spectra(layers: np.ndarray, pose: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,12 +116,17 @@ def _spectra(layers: np.ndarray, pose: np.ndarray, side: int) -> tuple[np.ndarra
     return fft.rfft2(layers), fft.rfft2(strength)
 
 
-def _peak(product: np.ndarray, variance: np.ndarray) -> tuple[float, int, int]:
-    """Each shift's product is divided by what chance gives for the areas that then overlap."""
+def _peaks(product: np.ndarray, variance: np.ndarray) -> Iterator[tuple[float, int, int]]:
+    """Each shift's product is divided by what chance gives for the areas that then overlap.
+
+    Two are taken, since a slide may carry several sections that lie the same way.
+    """
     side = len(product)
     spread = np.sqrt(np.maximum(variance, 0.15 * variance.max() + 1e-9))
     bands = product.reshape(-1, _CELL_PX, side)
     scores = bands.max(axis=1) / spread.repeat(_CELL_PX, axis=1)
-    band, x = divmod(int(scores.argmax()), side)
-    y, half = band * _CELL_PX + int(bands[band, :, x].argmax()), side // 2
-    return float(scores[band, x]), (x + half) % side - half, (y + half) % side - half
+    for _ in range(2):
+        band, x = divmod(int(scores.argmax()), side)
+        y, half = band * _CELL_PX + int(bands[band, :, x].argmax()), side // 2
+        yield float(scores[band, x]), (x + half) % side - half, (y + half) % side - half
+        scores[np.ix_((band + _NEAR_CELLS) % len(scores), (x + _NEAR_PX) % side)] = 0

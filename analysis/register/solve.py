@@ -11,7 +11,7 @@ from ...acquire.mosaic.workers import keep_freed_memory, serial_blas
 from ..interface import Progress
 from . import deform, elastix
 from . import geometry as geo
-from .features import agreement
+from .agreement import agreement
 from .refine import Match
 from .rigid import find_match, polished
 from .search import Pair

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ...acquire.tile import PixelFormat
 
-_BLACK = 0.08
+_BLACK = 0.15
 """Of white. No stain is as dark in every colour."""
 _MAX_CHANNEL_VIEWS = 4
 
@@ -46,7 +46,8 @@ def _has_bright_glass(pixels: np.ndarray, format: PixelFormat) -> bool:
     tops = np.percentile(values, 99.5, axis=1)
     low, middle, high = np.percentile(values.max(axis=0), [2, 50, 98])
     if format.rgb and len(pixels) == 3:
-        return bool(middle > 0.45 * high and tops.min() > 0.5 * tops.max())
+        pale = np.median(values.min(axis=0)) > 0.15 * high
+        return bool(pale and middle > 0.45 * high and tops.min() > 0.5 * tops.max())
     return bool(middle - low > 1.5 * (high - middle) and (values > 0.5 * high).mean() > 0.5)
 
 
