@@ -3,7 +3,8 @@
 Each colon image becomes a specimen, and is imaged with noise at twice its own sampling, which
 gives pairs of 448 px. A stain is trained on some cases, and both stains are scored on the other
 cases and on a skin section. The physical stain is also given a colour correction, a cubic
-polynomial fitted on the training cases. It wants a GPU.
+polynomial fitted on the training cases. The defaults want a GPU; for a CPU, try
+--images 100 --arch small --patch-px 96 --batch 8 --epochs 3.
 """
 
 import argparse
@@ -83,7 +84,7 @@ def learn(training: list[tuple[str, Pair]], options: argparse.Namespace) -> Meth
             target = Image.from_array(real.transpose(2, 0, 1)[None], format)
             write_ome_tiff(folder / rows[-1]["target"], target)
         write_table(folder / "pairs.csv", rows)
-        chosen = {key: getattr(options, key) for key in ("arch", "epochs", "batch")}
+        chosen = {key: getattr(options, key) for key in ("arch", "epochs", "batch", "patch_px")}
         settings, start = StainTraining(validation_share=0.1, **chosen), time.perf_counter()
         card = train_stain(folder / "pairs.csv", folder / "model", settings)
         print(f"trained in {time.perf_counter() - start:.0f} s: {card.training}", flush=True)
@@ -142,6 +143,7 @@ def main() -> None:
     parser.add_argument("--arch", default="densenet56")
     parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--batch", type=int, default=2)
+    parser.add_argument("--patch-px", type=int, default=PATCH_PX)
     parser.add_argument("--pictures", type=Path, help="a folder for the first four of each set")
     options, random = parser.parse_args(), np.random.default_rng(0)
     training, test = colon_pairs(options, random)

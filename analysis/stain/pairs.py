@@ -51,7 +51,7 @@ class Pair:
             found = " and ".join(f"{width} × {height}" for height, width in sizes)
             raise row.error(f"the images are {found} px; align them with: optibiopsy register")
         simulated = source.format.simulated or target.format.simulated
-        group = row.text("group") if grouped else row.text("input")
+        group = row.name("group").casefold() if grouped else row.text("input")
         return cls(row, group, source.format.replace(simulated=simulated), sizes[0])
 
     def scaled_size(self, pixel_um: float | None) -> np.ndarray:
