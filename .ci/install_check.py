@@ -50,6 +50,9 @@ def run(*command: object, status: int = 0, **options: object) -> str:
     return done.stdout + done.stderr
 
 
+COMMIT = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
+
+
 class Environment:
     def __init__(self, folder: Path, source: object, lender: "Environment | None") -> None:
         venv.create(folder / "venv", with_pip=True)
@@ -83,9 +86,14 @@ class Environment:
 
     def check_models(self) -> None:
         cards = self.packages.glob("optibiopsy/**/bundled/*/card.json")
-        if (found := {card.parent.name for card in cards}) != set(SCANS):
-            sys.exit(f"the bundled models are {sorted(found)}, and SCANS has {sorted(SCANS)}")
-        for model, (modality, specimen, module, settings) in SCANS.items():
+        models = sorted(card.parent.name for card in cards)
+        expected = run("git", "-C", ROOT, "ls-tree", "-r", "--name-only", COMMIT).count(
+            "/card.json"
+        )
+        if len(models) != expected or not set(models) <= set(SCANS):
+            sys.exit(f"of {expected} bundled models, {models} are installed; SCANS has {[*SCANS]}")
+        for model in models:
+            modality, specimen, module, settings = SCANS[model]
             plan = {
                 "modality": modality,
                 "region": {"x_um": 1000, "y_um": 800, "rows": 1, "columns": 1},
@@ -126,13 +134,14 @@ def main() -> None:
         action="store_true",
         help="the second environment borrows the first's dependencies",
     )
-    quick = parser.parse_args().quick
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the environments in")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, url = Path(name), f"git+{ROOT.as_uri()}"
+        folder, url = (given.keep or Path(name)).absolute(), f"git+{ROOT.as_uri()}@{COMMIT}"
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, url)
         (wheel,) = folder.glob("*.whl")
         first = Environment(folder / "wheel", wheel, None)
-        second = Environment(folder / "git", url, first if quick else None)
+        second = Environment(folder / "git", url, first if given.quick else None)
         titles = f"{wheel.name}, {wheel.stat().st_size / 1e6:.0f} MB", url
         for title, environment in zip(titles, (first, second), strict=True):
             print(title, flush=True)

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..cores import in_order as in_order
-
 Progress = Callable[[int, int], None]
 
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import psutil
@@ -164,8 +165,9 @@ def test_a_missing_extra_names_the_packages_to_install(monkeypatch):
 
 
 @contextlib.contextmanager
-def running(*command):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+def running(*command, **options):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, **quiet, **options) as process:
         try:
             yield process
         finally:
@@ -182,7 +184,9 @@ def is_gone(pid):
 def test_ctrl_c_keeps_what_is_done_and_leaves_no_process(tmp_path, probe):
     images = [even_image(tmp_path / f"{level}.tif", level) for level in (1, 7, 2)]
     (tmp_path / "hold").touch()
-    with running(*COMMAND, "batch", "probe", *images, "--out", "out", "--workers", "1") as command:
+    arguments = ["batch", "probe", *images, "--out", "out", "--workers", "1"]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with running(*COMMAND, *arguments, preexec_fn=heed) as command:
         wait_for(lambda: len(probe()) == 2)
         command.send_signal(signal.SIGINT)
         assert command.wait() == 130

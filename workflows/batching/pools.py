@@ -1,6 +1,7 @@
 """Where a batch's jobs run. Both places call the same `run_job`."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
@@ -111,11 +112,20 @@ class ClusterPool:
             self._note("The cluster has no workers. Waiting for one.")
 
     def close(self) -> None:
-        self._client.close()
+        log = logging.getLogger("distributed.client")
+        log.addFilter(_no_traceback)  # of a reconnection that closing cuts short
+        try:
+            self._client.close()
+        finally:
+            log.removeFilter(_no_traceback)
+
+
+def _no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 def _outcome(future: Any) -> str | None:
     try:
         return future.result()
     except Exception as error:
-        return f"the cluster could not run it: {describe(error)}"
+        return f"the cluster could not run it: {' '.join(describe(error).split())}"
