@@ -6,6 +6,17 @@ import numpy as np
 from numba import njit
 
 
+@njit(inline="always")
+def _between(source: np.ndarray, layer: int, x: float, y: float, across: int, down: int) -> float:
+    """Unsigned indices spare the checks for negative ones."""
+    left, top = int(x), int(y)
+    u, v = x - left, y - top
+    j0, j1, i0, i1 = np.uintp(left), np.uintp(left + across), np.uintp(top), np.uintp(top + down)
+    upper = source[layer, i0, j0] * (1 - u) + source[layer, i0, j1] * u
+    lower = source[layer, i1, j0] * (1 - u) + source[layer, i1, j1] * u
+    return upper + v * (lower - upper)
+
+
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def resample(
     source: np.ndarray, nodes: np.ndarray, node_px: int, nearest: bool, whole: bool, out: np.ndarray
@@ -16,34 +27,37 @@ def resample(
     `whole` rounds the values.
     """
     layers, height, width = source.shape
+    columns = out.shape[2]
     for row in range(out.shape[1]):
         i = row // node_px
         down = row / node_px - i
-        for j in range(-(-out.shape[2] // node_px)):
-            x0 = nodes[i, j, 0] + down * (nodes[i + 1, j, 0] - nodes[i, j, 0])
-            y0 = nodes[i, j, 1] + down * (nodes[i + 1, j, 1] - nodes[i, j, 1])
-            x1 = nodes[i, j + 1, 0] + down * (nodes[i + 1, j + 1, 0] - nodes[i, j + 1, 0])
-            y1 = nodes[i, j + 1, 1] + down * (nodes[i + 1, j + 1, 1] - nodes[i, j + 1, 1])
+        for j in range(-(-columns // node_px)):
+            x0 = nodes[i, j, 0] + down * (nodes[i + 1, j, 0] - nodes[i, j, 0]) - 0.5
+            y0 = nodes[i, j, 1] + down * (nodes[i + 1, j, 1] - nodes[i, j, 1]) - 0.5
+            x1 = nodes[i, j + 1, 0] + down * (nodes[i + 1, j + 1, 0] - nodes[i, j + 1, 0]) - 0.5
+            y1 = nodes[i, j + 1, 1] + down * (nodes[i + 1, j + 1, 1] - nodes[i, j + 1, 1]) - 0.5
             dx, dy = (x1 - x0) / node_px, (y1 - y0) / node_px
-            for step in range(min(node_px, out.shape[2] - j * node_px)):
-                x, y = x0 + step * dx, y0 + step * dy
-                if not (0 <= x < width and 0 <= y < height):
+            start, count = j * node_px, min(node_px, columns - j * node_px)
+            inside = (
+                min(x0, x1, y0, y1) >= 0 and max(x0, x1) < width - 2 and max(y0, y1) < height - 2
+            )
+            for layer in range(layers):
+                if inside and not nearest:  # the usual case, without a check for each pixel
+                    for step in range(count):
+                        x, y = x0 + step * dx, y0 + step * dy
+                        value = _between(source, layer, x, y, 1, 1)
+                        out[layer, row, np.uintp(start + step)] = np.rint(value) if whole else value
                     continue
-                column = np.uintp(j * node_px + step)
-                if nearest:
-                    for layer in range(layers):
-                        out[layer, row, column] = source[layer, int(y), int(x)]
-                    continue
-                x, y = max(x - 0.5, 0.0), max(y - 0.5, 0.0)
-                left, top = np.uintp(int(x)), np.uintp(int(y))
-                right = np.uintp(min(int(x) + 1, width - 1))
-                bottom = np.uintp(min(int(y) + 1, height - 1))
-                u, v = x - int(x), y - int(y)
-                for layer in range(layers):
-                    upper = source[layer, top, left] * (1 - u) + source[layer, top, right] * u
-                    lower = source[layer, bottom, left] * (1 - u) + source[layer, bottom, right] * u
-                    value = upper * (1 - v) + lower * v
-                    out[layer, row, column] = np.rint(value) if whole else value
+                for step in range(count):
+                    x, y = x0 + step * dx, y0 + step * dy
+                    if not (-0.5 <= x < width - 0.5 and -0.5 <= y < height - 0.5):
+                        continue
+                    if nearest:
+                        out[layer, row, start + step] = source[layer, int(y + 0.5), int(x + 0.5)]
+                        continue
+                    x, y = max(x, 0.0), max(y, 0.0)
+                    value = _between(source, layer, x, y, int(x < width - 1), int(y < height - 1))
+                    out[layer, row, start + step] = np.rint(value) if whole else value
 
 
 @njit(cache=True, nogil=True, fastmath=True)

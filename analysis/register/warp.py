@@ -1,5 +1,7 @@
 """The moving image on the fixed image's grid, computed as it is read."""
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -7,13 +9,18 @@ import numpy as np
 
 from ...acquire.cores import in_order
 from ...acquire.images import Image, Window
+from ...acquire.images.chunks import CHUNK_PX
 from ...acquire.images.image import Level, block_mean
+from ...acquire.images.layout import pieces_of
 from ...acquire.tile import PixelFormat, Pixels
 from . import geometry as geo
 from .kernels import resample
 from .transform import Transform
 
-_CHUNK_PX = 512
+_KEPT_BYTES = 256 << 20
+
+Layer = tuple[int, int]
+"""A plane and a channel."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Warp:
     def image(self, format: PixelFormat) -> Image:
         """With a level for every halving."""
         width, height = self.transform.fixed_size_px
-        count = 1 + max(0, math.ceil(math.log2(max(width, height) / _CHUNK_PX)))
+        count = 1 + max(0, math.ceil(math.log2(max(width, height) / CHUNK_PX)))
         return Image(self.moving.name, format, [self._level(2**n) for n in range(count)])
 
     def _level(self, factor: int) -> Level:
@@ -40,9 +47,7 @@ class Warp:
             lambda z, c, rows, columns: self._read(factor, rows, columns, (z, c))[0, 0],
         )
 
-    def _read(
-        self, factor: int, rows: slice, columns: slice, layer: tuple[int, int] | None
-    ) -> Pixels:
+    def _read(self, factor: int, rows: slice, columns: slice, layer: Layer | None) -> Pixels:
         format = self.moving.format
         layers = (1, 1) if layer else (format.planes, len(format.channels))
         size = rows.stop - rows.start, columns.stop - columns.start
@@ -52,7 +57,7 @@ class Warp:
         level = 0 if exact else self.moving.level_for(density)
         density /= self.moving.downsample(level)
         step = 1 if exact else max(1, int(density + 0.25))
-        side = max(16, int(_CHUNK_PX / max(1, density / 2)))
+        side = max(16, int(CHUNK_PX / max(1, density / 2)))
 
         def chunk(corner: tuple[int, int]) -> None:
             y, x = corner
@@ -64,13 +69,17 @@ class Warp:
         list(in_order(chunk, corners))
         return out
 
+    @functools.cached_property
+    def _reader(self) -> "_Reader":
+        return _Reader(self.moving)
+
     @property
     def _stretch(self) -> np.ndarray:
         """A mask may be a reduced copy of the image that was registered."""
         return np.divide((self.moving.width, self.moving.height), self.transform.moving_size_px)
 
     def _chunk(
-        self, factor: int, window: Window, level: int, step: int, layer: tuple[int, int] | None
+        self, factor: int, window: Window, level: int, step: int, layer: Layer | None
     ) -> np.ndarray:
         format, spline = self.moving.format, self.transform.spline
         node_px = int(np.clip(spline.spacing_px / factor / 16, 2, 32)) if spline else 32
@@ -89,15 +98,39 @@ class Warp:
         if geo.size_of(box).all():
             left, top = (int(at) // step * step for at in box[:2])
             rows, columns = slice(top, math.ceil(box[3])), slice(left, math.ceil(box[2]))
-            pixels = _layers(source, rows, columns, layer)
+            pixels = self._reader.read(level, rows, columns, layer)
             pixels = np.ascontiguousarray(block_mean(pixels, step) if step > 1 else pixels)
             nodes = (nodes - (left, top)) / step
             resample(pixels, nodes, node_px, self.nearest, out.dtype.kind != "f", out)
         return out
 
 
-def _layers(level: Level, rows: slice, columns: slice, layer: tuple[int, int] | None) -> np.ndarray:
-    if layer and level.read_layer:
-        return level.read_layer(*layer, rows, columns)[None]
-    pixels = level.read(rows, columns)
-    return pixels[layer][None] if layer else pixels.reshape(-1, *pixels.shape[2:])
+class _Reader:
+    """Windows of an image as (layer, y, x). Turned windows overlap, so pieces are kept a while."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        kept = _KEPT_BYTES // (CHUNK_PX**2 * np.dtype(image.format.dtype).itemsize)
+        self._piece = functools.lru_cache(kept)(functools.partial(_read_piece, image))
+
+    def read(self, level: int, rows: slice, columns: slice, layer: Layer | None) -> np.ndarray:
+        source, format = self._image.levels[level], self._image.format
+        if not source.read_layer:
+            pixels = source.read(rows, columns)
+            return pixels[layer][None] if layer else pixels.reshape(-1, *pixels.shape[2:])
+        layers = [layer] if layer else list(np.ndindex(format.planes, len(format.channels)))
+        size = rows.stop - rows.start, columns.stop - columns.start
+        out = np.empty((len(layers), *size), format.dtype)
+        for (number, each), (row, in_y, out_y), (column, in_x, out_x) in itertools.product(
+            enumerate(layers), pieces_of(rows, CHUNK_PX), pieces_of(columns, CHUNK_PX)
+        ):
+            out[number, out_y, out_x] = self._piece(level, each, row, column)[in_y, in_x]
+        return out
+
+
+def _read_piece(image: Image, level: int, layer: Layer, row: int, column: int) -> np.ndarray:
+    source = image.levels[level]
+    assert source.read_layer
+    rows = slice(row * CHUNK_PX, min((row + 1) * CHUNK_PX, source.height))
+    columns = slice(column * CHUNK_PX, min((column + 1) * CHUNK_PX, source.width))
+    return source.read_layer(*layer, rows, columns)

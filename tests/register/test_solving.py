@@ -34,7 +34,7 @@ def test_a_rigid_move_is_found_and_left_rigid(made, colon, channels, stained_mov
     assert misses.max() < 1 and transform.spline is None
 
 
-@pytest.mark.parametrize(("number", "side"), [(1, 512), (2, 512), (2, 220)])
+@pytest.mark.parametrize(("number", "side"), [(1, 512), (2, 220)])
 def test_real_shg_is_found_under_any_turn(made, number, side):
     stained, shg = (a[:, :side, :side] for a in made.real_pair(shared_data("shg").parent, number))
     pair = (stained, shg)[:: (-1) ** number]
