@@ -122,6 +122,7 @@ def reader_study(
         classes = ", ".join(f"{key[3:]} {row[key]:.2f}" for key in row if key.startswith("f1 "))
         print(
             f"{row['modality']}: F1 {row['f1_average']:.2f} ({classes}), "
-            f"inconclusive {row['inconclusive_share']:.0%}, ratio {row['performance_ratio']:.0%}"
+            f"inconclusive {row['inconclusive_share']:.0%}, ratio {row['performance_ratio']:.0%}, "
+            f"{row['answers']} answers"
         )
     say(f"Done: {out / 'report.html'}")

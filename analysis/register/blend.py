@@ -20,7 +20,7 @@ def blended(match: Match) -> Match:
             (pair.moving, match.matrix @ grid.to_fixed),
         )
     ]
-    both = np.logical_and(*(band.any(axis=0) for band in bands))
+    both = bands[0].any(axis=0) & bands[1].any(axis=0)
     ours, theirs = (band[:, both].astype(float) for band in bands)
     whiten = [_whitening(ours), _whitening(theirs)]
     left, _, right = np.linalg.svd(whiten[0] @ ours @ theirs.T @ whiten[1].T)

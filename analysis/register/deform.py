@@ -57,7 +57,7 @@ def _for_elastix(match: Match, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.n
     window = max(grid.shape) // 24 | 1
     for layers in match.layers(grid):
         band, smooth, weight = band_pass(layers)
-        local = ndimage.uniform_filter(layers, (1, window // 2 | 1, window // 2 | 1))
+        local = ndimage.uniform_filter(layers, window // 2 | 1, axes=(1, 2))
         image = (smooth - local[0] / np.maximum(local[1], 1e-4)) * weight
         energy = ndimage.uniform_filter(band**2, window)
         mask &= (weight > 0.99) & (energy > 0.02 * np.percentile(energy, 95))

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import fft
+import scipy.fft
 
 from ...acquire.images.image import block_mean
 from . import geometry as geo
 from .features import features, turned
 from .section import Section, View
+
+fft: Any = scipy.fft  # its annotations describe a dispatcher, not the arrays
 
 _LEAST_SIDE_PX = 40
 _LARGER_SIDE = 3.0

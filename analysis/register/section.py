@@ -34,7 +34,7 @@ class View:
         return cls(np.stack([values * valid, valid], dtype=np.float32), to_image)
 
     def inverted(self) -> "View":
-        return View(self.layers * np.float32([[[-1]], [[1]]]), self.to_image)
+        return View(self.layers * np.array([[[-1]], [[1]]], np.float32), self.to_image)
 
     def sample(self, grid: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """Both layers on a grid, given by the matrix from its pixels to the full image's."""

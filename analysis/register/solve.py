@@ -19,7 +19,7 @@ from .section import Section, Source
 from .settings import RegisterSettings
 from .transform import Spline, Transform
 
-_LEAD = 1.08
+_LEAD = 1.1
 """The best match must beat every other by this factor."""
 _DEFORMED, _IMPROVED = 3.0, 2.0
 """In standard deviations."""

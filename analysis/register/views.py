@@ -9,7 +9,9 @@ from scipy.spatial import ConvexHull, QhullError
 from ...acquire.tile import PixelFormat
 
 _BLACK = 0.15
-"""Of white. No stain is as dark in every colour."""
+"""Of white. Stained tissue is as dark in every colour only in spots."""
+_LARGEST_SPOT = 0.001
+"""Of the image's area."""
 _MAX_CHANNEL_VIEWS = 4
 
 
@@ -54,8 +56,12 @@ def _has_bright_glass(pixels: np.ndarray, format: PixelFormat) -> bool:
 def _black_surround(pixels: np.ndarray) -> np.ndarray:
     """With the rim that interpolation or compression blended into it."""
     brightest = pixels.max(axis=0)
-    black = ndimage.minimum_filter(brightest <= _BLACK * brightest.max(), 2)
-    return ndimage.maximum_filter(black, 7)
+    areas = np.zeros(brightest.shape, np.int32)
+    ndimage.label(brightest <= _BLACK * brightest.max(), output=areas)
+    padding = np.bincount(areas.ravel()) > _LARGEST_SPOT * areas.size
+    padding[areas[[0, -1]]] = padding[areas[:, [0, -1]]] = True
+    padding[0] = False
+    return ndimage.maximum_filter(padding[areas], 7)
 
 
 def _inside_padding(pixels: np.ndarray) -> np.ndarray:
