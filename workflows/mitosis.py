@@ -194,5 +194,5 @@ def _write_report(out: Path, card: MitosisCard, trial: Trial, threshold: float, 
         pictures={"thresholds.png": "The scores at each threshold; the dotted one is the model's"},
         notes=(*model_notes(card), *notes, *[_CROPS] * cropped),
     )
-    settings = card.recipe.model_dump() if card.recipe else {}
+    settings = card.recipe.model_dump(mode="json") if card.recipe else {}
     return write_study(out, f"Scores of {card.name}", findings, trial.simulated, settings)

@@ -18,11 +18,12 @@ from ...acquire.images.image import Level
 from ...acquire.tables import Row, Table, read_table
 
 _FIGURE = re.compile(
-    r"(a?typical |normal )?(mitos[ie]s|mitotic( figure| cell)?)|positive|true|yes|1|"
+    r"(a?typical |normal )?(mitos[ie]s|mitotic( figure| cell)?)|positive|true|yes|1"
 )
 _NO_FIGURE = re.compile(
     r"(no[nt]? ?)(mitos[ie]s|mitotic( figure| cell)?)|(hard )?negative|impost[eo]r|false|no|none|0"
 )
+_LABEL_COLUMNS = ("label", "class", "classification", "category")
 _STRIPS = 5
 
 
@@ -41,14 +42,14 @@ def is_figure(label: str | None) -> bool:
     words = re.sub(r"[\W_]+", " ", (label or "").casefold()).strip()
     if _NO_FIGURE.fullmatch(words) or label == "-1":
         return False
-    if _FIGURE.fullmatch(words):
+    if not label or _FIGURE.fullmatch(words):
         return True
     raise ValueError(f"unknown label {label!r}; use 'mitotic', or 'hard_negative' for a look-alike")
 
 
 class Mark(NamedTuple):
     row: Row
-    figure: tuple[float, float, float] | None
+    figure: tuple[float, ...] | None
     """Its x, y and score, which is 1 if the table has none. None if the row is not a figure."""
 
 
@@ -59,16 +60,15 @@ def read_marks(path: Path, required: Sequence[str] = ()) -> list[Mark]:
     scored = ["score"] if any(row.cells.get("score") for row in placed) else []
     numbers = Table(table.columns, placed, table.separator).numbers(*axes, *scored)
     points = {row.line: (*each, 1.0)[:3] for row, each in zip(placed, numbers, strict=True)}
-    marks = []
+    marks, label = [], next((name for name in _LABEL_COLUMNS if name in table.columns), "label")
     for row in table.rows:
         try:
-            figure = is_figure(row.cells.get("label"))
+            figure = is_figure(row.cells.get(label))
         except ValueError as error:
             raise row.error(str(error)) from None
-        if figure and row.cells.get("label") and row.line not in points:
+        if figure and row.cells.get(label) and row.line not in points:
             raise row.error(f"{axes[0]} and {axes[1]} are empty")
-        x, y, score = points.get(row.line, (0, 0, 0))
-        marks.append(Mark(row, (x, y, score) if figure and row.line in points else None))
+        marks.append(Mark(row, points.get(row.line) if figure else None))
     return marks
 
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from ...acquire.errors import InputError
 from ...acquire.tile import RGB
-from ..interface import Progress
+from ..interface import Progress, Row
 from .card import MitosisCard
 from .classical.recipe import Recipe
 from .evaluation import Trial
@@ -58,7 +58,7 @@ def train_detector(
 
 def _blank_card(name: str, images: Sequence[Marked], options: MitosisOptions) -> MitosisCard:
     """Opens every image, so that a bad one is found before any work is done."""
-    about = {"name": name, "architecture": options.method, "credit": options.credit}
+    about: Row = {"name": name, "architecture": options.method, "credit": options.credit}
     if options.method == "network":
         about |= _NETWORK
     else:

@@ -11,7 +11,7 @@ from ..detector import Detector, probability
 from .forward import Forward
 from .shape import Geometry
 
-_DOUBTFUL = (0.15, 0.98)
+_DOUBTFUL = (0.35, 0.97)
 """A peak between these scores is judged again, centred, in its eight flips and turns."""
 _PEAKS_AT_ONCE = 4
 
