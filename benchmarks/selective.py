@@ -5,6 +5,7 @@ the tiles that stand for full-resolution ones are exposed with few pixels, and c
 full settings take. The cases are:
 
   survey   6 × 5 mm biopsies: a quick survey with tissue finding, focus and second looks
+  focus    the same slides with tissue finding and focus alone, which is quicker
   large    15 × 12.5 mm biopsies, with tissue finding and focus
   small    the 6 × 5 mm biopsies with 256 µm tiles
   grid     the same with 511 µm tiles in given rows and columns, which cannot be moved to fit
@@ -35,7 +36,8 @@ from optibiopsy.workflows import Plan, Run, Scan, SimulatorOptions, open_rig
 
 TRUTH_PITCH_UM = 8.0
 SLIDE = {"width_um": 6000, "height_um": 5000}
-FOCUS = {"focus": {"mode": "surface"}}
+FOCUS = {"focus": {"mode": "surface", "depth_um": 3.82}}
+"""With the depth of field of the full-resolution tiles, by which the result is judged."""
 SECOND_LOOK = {
     "analyses": [{"module": "map", "model": "colon-multiphoton-sim"}],
     "analysis_timeout_s": 300,
@@ -160,7 +162,9 @@ def report(name: str, case: Case, slides: Iterable[SimulatorOptions]) -> None:
         done = each.scanned
         print(
             f"  seed {options.seed}: {done.rectangle_s / done.tissue_s:.2f} ×, {len(done.records)} "
-            f"tiles, {len(each.focus_errors)} with tissue, {len(done.looks)} looks",
+            f"tiles, {len(each.focus_errors)} with tissue, {len(done.looks)} looks, "
+            f"{(each.focus_errors > 1).sum()} out of focus, "
+            f"{done.seconds.get('focus', 0):.1f} s of focusing",
             flush=True,
         )
     gains = [each.scanned.rectangle_s / each.scanned.tissue_s for each in outcomes]
@@ -209,6 +213,7 @@ def simulated_cases() -> dict[str, tuple[str, Case]]:
     large = {side: 2.5 * um for side, um in SLIDE.items()}
     return {
         "survey": ("biopsy-wavy", scanner_case(SLIDE, 511, 2, **FOCUS, **SECOND_LOOK)),
+        "focus": ("biopsy-wavy", scanner_case(SLIDE, 511, 8, **FOCUS)),
         "large": ("biopsy-large", scanner_case(large, 511, 4, **FOCUS)),
         "small": ("biopsy", scanner_case(SLIDE, 256, 4)),
         "grid": ("biopsy", scanner_case(SLIDE, 511, 4, {"rows": 10, "columns": 12})),

@@ -15,6 +15,8 @@ class Focusing(Spec):
     """The first places, as [x, y] to autofocus or [x, y, z] if known. Left out, they are chosen."""
     range_um: PositiveFloat = 30.0
     """How far autofocus may go to either side of the region's z_um."""
+    depth_um: PositiveFloat | None = None
+    """The depth of field to stay within. Left out, that of the plan's objective and pixels."""
 
 
 class Quality(Spec):

@@ -25,7 +25,7 @@ class FocusKeeper:
         self._surface, self._slip_um = Surface(), 0.0
         self._tissue_um = np.empty((0, 2))
         self._tried_um: list[tuple[float, float]] = []
-        self.depth_um = depth_of_field_um(imager)
+        self.depth_um = spec.depth_um or depth_of_field_um(imager)
         self.movable = imager.microscope.rig.focus is not None
 
     def recall(self, events: Iterable[Event]) -> None:

@@ -16,6 +16,7 @@ _OVER_NOISE = 5.0
 _GLASS_PERCENTILE = 90
 _FINE_ENOUGH_UM = 12.0
 _SPECK_PX = 3
+_HEART_UM = 20.0
 _STEPS_IN_A_CELL = 2
 _MAX_STEPS = 16e6
 
@@ -38,6 +39,18 @@ def solid(mask: np.ndarray) -> np.ndarray:
     return inside & sparse
 
 
+def _hearts(outline: np.ndarray, cell_um: float) -> np.ndarray:
+    """The thickest cell of each piece, so that a small fragment has a place to focus too."""
+    cover = ndimage.gaussian_filter(
+        outline.astype(np.float32), _HEART_UM / cell_um, mode="constant"
+    )
+    pieces, count = ndimage.label(cover > 0.5)
+    hearts = np.zeros_like(outline)
+    for cell in ndimage.maximum_position(cover, pieces, range(1, count + 1)):
+        hearts[cell] = True
+    return hearts
+
+
 class TissueMap:
     """The masks of all the fields as one raster, in µm along the tiles' own axes."""
 
@@ -46,7 +59,9 @@ class TissueMap:
         format = tiles[0].format
         self.cell_um = format.size_um[0] / outlines[0].shape[1]
         """How exactly the outlines are known."""
-        self.solid_um = np.concatenate([*map(mask_points_um, map(solid, masks), tiles)])
+        spots = [*map(solid, masks), *(_hearts(each, self.cell_um) for each in outlines)]
+        self.solid_um = np.concatenate([*map(mask_points_um, spots, 2 * tiles)])
+        """Sample points where autofocus will find something."""
         corners = along_axes(np.array([(t.record.x_um, t.record.y_um) for t in tiles]), format)
         self._origin_um, extent = corners.min(axis=0), np.ptp(corners, axis=0) + format.size_um
         self._step_um = max(self.cell_um / _STEPS_IN_A_CELL, math.sqrt(extent.prod() / _MAX_STEPS))

@@ -59,6 +59,11 @@ def test_a_fitted_grid_holds_all_the_tissue_in_fewer_tiles(rotation_deg, overlap
     assert [site.tile for site in sites] == list(range(len(sites)))
 
 
+def test_every_fragment_has_a_place_to_focus():
+    spots = TissueMap(overview(0)).solid_um
+    assert all(np.hypot(*(spots - (x, y)).T).min() < radius for x, y, radius, _ in DISCS[:2])
+
+
 def test_given_rows_and_columns_stay_where_they_are():
     region = {"rows": 8, "columns": 8}
     sites, needed = fitted(region, FORMAT)
