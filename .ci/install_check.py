@@ -21,10 +21,17 @@ SCANS = {
     "colon-he": ("brightfield", "colon", "classify", CAMERA),
     "lymph-node-he": ("brightfield", "lymph-node", "classify", CAMERA),
     "mitosis-he": ("brightfield", "colon-carcinoma", "mitosis", CAMERA),
+    "mitosis-itm2c-he": ("brightfield", "colon-carcinoma", "mitosis", CAMERA),
+    "mitosis-mitm3-sim": (
+        "multispectral",
+        "colon-carcinoma",
+        "mitosis",
+        {"roi_px": [0, 0, 512, 512]},
+    ),
     "colon-multiphoton-sim": ("multiphoton", "colon", "map", {"pixels": 512, "dwell_us": 2}),
     "lymph-node-duv-sim": ("duv", "lymph-node", "map", CAMERA),
 }
-"""For each model: the modality, specimen, module and settings of a scan that it can read."""
+"""For each model: the simulator, specimen, module and settings of a scan that it can read."""
 
 NO_NETWORK = """
 import os, sys
@@ -93,16 +100,16 @@ class Environment:
         if len(models) != expected or not set(models) <= set(SCANS):
             sys.exit(f"of {expected} bundled models, {models} are installed; SCANS has {[*SCANS]}")
         for model in models:
-            modality, specimen, module, settings = SCANS[model]
+            preset, specimen, module, settings = SCANS[model]
             plan = {
-                "modality": modality,
+                "modality": preset.replace("multispectral", "brightfield"),
                 "region": {"x_um": 1000, "y_um": 800, "rows": 1, "columns": 1},
                 "settings": settings,
                 "analyses": [{"module": module, "model": model}],
                 "survey": False,
             }
             (self.work / "plan.yaml").write_text(json.dumps(plan), encoding="utf-8")
-            simulator = "--rig", f"sim:{modality}", "--specimen", specimen, "--fast"
+            simulator = "--rig", f"sim:{preset}", "--specimen", specimen, "--fast"
             self.optibiopsy("scan", "plan.yaml", *simulator, "--out", model)
             summary = json.loads(
                 (self.work / model / f"analysis/{module}/summary.json").read_bytes()
