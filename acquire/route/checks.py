@@ -19,6 +19,7 @@ _ENOUGH_TISSUE = 0.5  # with less, the edge against the glass outweighs the deta
 _FILLED_EDGE = 0.6
 _EMPTY = 0.005
 _HALO = 0.1
+_BLIND_TO_BLUR_UM = 6.0
 _DROPOUT_RATIO = 20.0
 _DROPOUT_ROWS = 4
 _DARK_COUNTS = 4.0
@@ -79,8 +80,9 @@ class Inspector:
             for side, other in neighbours.items()
         )
         bright_field = is_transmitted(format)
+        shows_blur = (format.pixel_um or 0) <= _BLIND_TO_BLUR_UM
         found = {
-            Flaw.BLURRED: self._blurred(record, sharpest),
+            Flaw.BLURRED: shows_blur and self._blurred(record, sharpest),
             Flaw.SATURATED: record.saturated_share
             > (0.5 if bright_field else self._spec.saturated_share),
             Flaw.NO_SIGNAL: (expected and record.tissue_share < _EMPTY)

@@ -8,7 +8,8 @@ _NOISE_UM = 0.3
 _TILT = 0.01
 _OFFSET_UM = 100.0
 _NEAREST = 60
-_POINTS_TO_LEARN_FROM = 10
+_POINTS_TO_LEARN_FROM = 25
+"""Fewer can look flat by chance, and a surface that seems certain is not measured again."""
 _OUTLIER_SIGMAS = 4.0
 _FIRST_GUESS = (3.0, 1200.0)
 _CANDIDATES = list(product((0.5, 1.5, 3.0, 6.0), (600.0, 900.0, 1200.0, 1800.0, 3000.0)))
@@ -17,7 +18,7 @@ _CANDIDATES = list(product((0.5, 1.5, 3.0, 6.0), (600.0, 900.0, 1200.0, 1800.0, 
 class Surface:
     """A tilted plane with smooth waves on it (a Gaussian process), which knows its uncertainty.
 
-    The waves' height and length are learnt from the points, so a flat section needs few of them.
+    The waves' height and length are learnt from the points, so a large flat section needs few.
     """
 
     def __init__(self) -> None:
