@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from ...acquire.images import Image
+from ...acquire.images import Image, Window
 from ...acquire.tile import PixelFormat
 from ...analysis.interface import Progress
 from ...analysis.learning.sources import read_label_table
@@ -28,6 +28,7 @@ _MIDOG = (
     "for AMi-Br (Bertram et al., BVM 2025); CC0."
 )
 _GLASS = 0.95
+_RIM_PX = 6
 _PLANE_STEP_UM = 0.5
 
 
@@ -47,13 +48,14 @@ def _bands(marked: Marked, seed: int, planes: int) -> Image:
     defocus_um = (np.arange(planes) - random.uniform(-0.5, planes - 0.5)) * _PLANE_STEP_UM
     with marked.open() as image:
         size = (round(side * MIDOG_UM / pitch_um) for side in (image.height, image.width))
-        patch, optics = (
-            Patch(pitch_um / 2, pitch_um / 2, pitch_um, *size),
-            Brightfield(StainedImage(image)),
-        )
-        light = [
-            [optics.transmittance(patch, z, nm)[0] for nm in SPECTRAL.bands_nm] for z in defocus_um
-        ]
+        # Glass beside the patch would blur into it, and mark the nuclei near its edge.
+        wider = Window(-_RIM_PX, -_RIM_PX, image.height + 2 * _RIM_PX, image.width + 2 * _RIM_PX)
+        specimen = Image.from_array(image.read(wider, mode="symmetric"), image.format)
+    start_um = _RIM_PX * MIDOG_UM + pitch_um / 2
+    patch, optics = Patch(start_um, start_um, pitch_um, *size), Brightfield(StainedImage(specimen))
+    light = [
+        [optics.transmittance(patch, z, nm)[0] for nm in SPECTRAL.bands_nm] for z in defocus_um
+    ]
     format = PixelFormat(
         channels=tuple(f"{nm:g}nm" for nm in SPECTRAL.bands_nm),
         dtype="uint16",
@@ -77,14 +79,14 @@ def resampled(
         with marked.open() as image:
             planes = [PIL.Image.fromarray(plane).resize((side, side)) for plane in image.read()[0]]
         format = image.format.replace(pixel_um=_PATCH_UM / side)
-        return Image.from_array(np.stack(planes)[None, :, top:, left:], format, marked.name)
+        return Image.from_array(np.array(planes)[None, :, top:, left:], format, marked.name)
 
     points = marked.points * (MIDOG_UM * side / _PATCH_UM) - corner
     return dataclasses.replace(marked, open=open_coarser, points=points[(points > 0).all(axis=1)])
 
 
 def _varied(images: list[Marked]) -> list[Marked]:
-    """Copies with the figure nearer to an edge, and in the coarser pixels of the other tissue.
+    """Two copies of each with the figure nearer to an edge; the second has coarser pixels.
 
     Without them, a classifier takes any mirrored edge or blur as a sign of an ordinary nucleus.
     """
@@ -125,5 +127,8 @@ def make_detector(
         extras = [*_other_tissue(data)[::9], *_varied(images)]
     else:
         options = MitosisOptions(method=method, credit=f"Simulated bands of H&E from {_MIDOG}")
-        images, extras = [as_bands(each, seed) for seed, each in enumerate(images)], []
+        images, extras = (
+            [as_bands(each, seed) for seed, each in enumerate(colours)]
+            for colours in (images, _varied(images)[::2])
+        )
     return train_on(images, out, options, name, progress, extras)

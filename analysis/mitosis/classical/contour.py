@@ -23,7 +23,7 @@ def outline(
         left, top, mask = corners[n, 0], corners[n, 1], masks[n]
         patch = darkness[top : top + side, left : left + side].copy()
         mask[low:high, low:high] = True
-        start = np.argmax(patch[low:high, low:high])
+        start = int(np.argmax(patch[low:high, low:high]))
         start = (low + start // (high - low)) * side + low + start % (high - low)
         for _ in range(_ROUNDS):
             _grow(grown.ravel(), patch.ravel(), _midway(patch, mask), start, side, queue)

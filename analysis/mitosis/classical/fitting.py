@@ -61,7 +61,7 @@ def _perceptron(x: np.ndarray, y: np.ndarray, seed: int) -> dict[str, Any]:
 
 
 def _linear_svm(x: np.ndarray, y: np.ndarray, seed: int) -> dict[str, Any]:
-    model: Any = LinearSVC(C=_LINEAR_C, class_weight="balanced", dual=False).fit(x, y)
+    model: Any = LinearSVC(C=_LINEAR_C, class_weight="balanced").fit(x, y)
     return {"weights": _MARGIN_LOGIT * model.coef_[0], "bias": _MARGIN_LOGIT * model.intercept_}
 
 

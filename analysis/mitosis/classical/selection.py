@@ -36,7 +36,7 @@ def _cuts(values: np.ndarray, figures: np.ndarray) -> list[float]:
     if count * whole - costs[best] <= coding:
         return []
     at = places[best]
-    cut = (values[at - 1] + values[at]) / 2
+    cut = float(values[at - 1] + values[at]) / 2
     return [*_cuts(values[:at], figures[:at]), cut, *_cuts(values[at:], figures[at:])]
 
 

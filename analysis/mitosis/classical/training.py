@@ -152,7 +152,8 @@ def _choose_bands(
 ) -> tuple[Recipe, list[str], Row]:
     ranked = [names[band] for band in rank_bands(options.bands, tissue)]
     chosen, contrast = _taken(ranked, options), absorption_contrast(tissue)
-    band = max(chosen, key=lambda name: contrast[names.index(name)])
+    # A band can be chosen for what it says of eosin, and be no good for finding nuclei.
+    band = max(options.channels or names, key=lambda name: contrast[names.index(name)])
     return recipe.replace(candidate_band=band), chosen, {"band_ranking": ranked}
 
 
@@ -188,4 +189,5 @@ def _with_needed_bands(card: MitosisCard, chosen: list[str]) -> MitosisCard:
     unnamed = card.channels == tuple(f"C{n}" for n in range(len(card.channels)))
     if card.architecture == "itm2c" or unnamed:
         return card
-    return card.replace(channels=[name for name in card.channels if name in chosen])
+    needed = {*chosen, card.recipe and card.recipe.candidate_band}
+    return card.replace(channels=[name for name in card.channels if name in needed])
