@@ -14,7 +14,7 @@ from .surface import Surface
 
 FOCUS = "focus"
 _FIRST_POINTS = 5
-_TOLERATED_ERROR = 0.28
+_TOLERATED_ERROR = 0.34
 """The surface is measured again where its standard error is this share of the depth of field."""
 
 
