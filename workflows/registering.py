@@ -27,6 +27,7 @@ from .analysing import open_slide
 from .studies import write_study
 
 TRANSFORM, REGISTERED = "transform.json", "registered.ome.tif"
+_STILL_BENT = "The section looks deformed, but no B-spline improved it, so the result is rigid."
 
 Paths = Sequence[Path | str]
 
@@ -210,6 +211,9 @@ def _write_report(
             **solution.measures,
         },
         pictures=CAPTIONS,
+        notes=(_STILL_BENT,)
+        if "held_out_gain" in solution.measures and not transform.spline
+        else (),
     )
     title = "FAILED registration" if solution.problem else "Registration"
     return write_study(out, title, findings, record.simulated, settings.model_dump(mode="json"))

@@ -18,6 +18,9 @@ _SIDES_PX = (128, 256, 512, 1024)
 _BLOCK_PX, _REACH_PX = 12, 3
 _LATTICE_CELLS = 10
 _HELD_OUT_CELLS = 36
+BROAD, FINE = 1 / 14, 1 / 48
+"""The largest detail that elastix sees, as a share of the side. Broad detail leads it to a large
+deformation, and fine detail is the better guide for sparse SHG."""
 
 
 def _paired_score(gains: np.ndarray) -> float:
@@ -51,13 +54,17 @@ def _working_grid(match: Match) -> Grid:
     return Grid.over(geo.grown(match.overlap, 0.02), match.pair.finest_px(match.scale))
 
 
-def _for_elastix(match: Match, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Both images' fine detail, and where both have some. Broad shading differs by modality."""
+def _for_elastix(
+    match: Match, grid: Grid, detail: float = BROAD
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Both images without their shading, which differs by modality, and where both have detail."""
     images, mask = [], np.ones(grid.shape, bool)
     window = max(grid.shape) // 24 | 1
     for layers in match.layers(grid):
         band, smooth, weight = band_pass(layers)
-        local = ndimage.uniform_filter(layers, window // 2 | 1, axes=(1, 2))
+        local = ndimage.uniform_filter(
+            layers, max(5, round(detail * max(grid.shape))) | 1, axes=(1, 2)
+        )
         image = (smooth - local[0] / np.maximum(local[1], 1e-4)) * weight
         energy = ndimage.uniform_filter(band**2, window)
         mask &= (weight > 0.99) & (energy > 0.02 * np.percentile(energy, 95))
@@ -85,9 +92,9 @@ def _held_out(match: Match, grid: Grid) -> np.ndarray:
     return y[:, None] & x
 
 
-def fit(match: Match, settings: RegisterSettings) -> Spline:
+def fit(match: Match, settings: RegisterSettings, detail: float = BROAD) -> Spline:
     grid = _working_grid(match)
-    fixed, moving, mask = _for_elastix(match, grid)
+    fixed, moving, mask = _for_elastix(match, grid, detail)
     if settings.bspline == "auto":
         mask &= ~_held_out(match, grid)
     usual = max(32, match.pair.extent_px(match.scale) / grid.pitch_px / _LATTICE_CELLS)

@@ -121,7 +121,9 @@ def _bend(match: Match, settings: RegisterSettings, measures: dict[str, Any]) ->
     measures["deformation_evidence"], side_px = deform.deformation_evidence(match)
     if measures["deformation_evidence"] < _DEFORMED:
         return None
-    spline = deform.fit(match, settings)
+    splines = [deform.fit(match, settings, detail) for detail in (deform.BROAD, deform.FINE)]
+    grid = match.grid(side_px)
+    spline = max(splines, key=lambda each: agreement(*deform.bent_features(match, each, grid)))
     measures["held_out_gain"] = deform.held_out_gain(match, spline, side_px)
     return spline if measures["held_out_gain"] >= _IMPROVED else None
 
