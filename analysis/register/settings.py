@@ -29,7 +29,7 @@ class RegisterSettings(Spec):
     mirror: Literal["auto", "yes", "no"] = "auto"
     reduced_px: int = Field(default=2048, ge=256, le=8192)
     """The transform is solved on copies no longer than this."""
-    min_significance: float = Field(default=6.3, ge=0)
+    min_significance: float = Field(default=6.5, ge=0)
     """A weaker match is a failure. 0 accepts the best match, however doubtful."""
     rigid: Literal["correlation", "mattes"] = "correlation"
     """`mattes` ends the rigid stage with elastix's mutual information."""
