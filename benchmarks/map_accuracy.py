@@ -7,9 +7,11 @@ Every negative frame holds a histiocyte nodule.
 
 import argparse
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
+from optibiopsy.acquire.cores import in_order
 from optibiopsy.acquire.images import Image
 from optibiopsy.analysis.interface import Slide
 from optibiopsy.analysis.learning.classifier import Classifier
@@ -44,15 +46,23 @@ def true_lesions(found: SlideMap, node: LymphNode, patch: Patch) -> list[bool]:
     return hits
 
 
+def draw(whole: bool, first_seed: int, case: int) -> tuple[str, LymphNode, Patch, np.ndarray]:
+    seed, kind = first_seed + case, "none" if case % 2 else KINDS[case // 2 % len(KINDS)]
+    random, node = np.random.default_rng(seed), LymphNode(seed, (kind,) * (kind != "none"))
+    patch = (the_node if whole else a_frame)(node, random)
+    return (
+        kind,
+        node,
+        patch,
+        frame(node, patch, random.uniform(0, 2), random.uniform(0.7, 1.15), seed),
+    )
+
+
 def measure(model: str, whole: bool, cases: int, first_seed: int) -> None:
     classifier, settings = Classifier.load(model), MapSettings(model=model)
     verdicts: dict[str, Counter[str]] = {kind: Counter() for kind in (*KINDS, "none")}
     false_lesions, tissue_cm2, scores = 0, 0.0, {True: [], False: []}
-    for case in range(2 * cases):
-        seed, kind = first_seed + case, "none" if case % 2 else KINDS[case // 2 % len(KINDS)]
-        random, node = np.random.default_rng(seed), LymphNode(seed, (kind,) * (kind != "none"))
-        patch = (the_node if whole else a_frame)(node, random)
-        pixels = frame(node, patch, random.uniform(0, 2), random.uniform(0.7, 1.15), seed)
+    for kind, node, patch, pixels in in_order(partial(draw, whole, first_seed), range(2 * cases)):
         found = map_slide(classifier, Slide(Image.from_array(pixels[None], FORMAT), {}), settings)
         hits = true_lesions(found, node, patch)
         elsewhere = kind != "none" and found.verdict == "positive" and not any(hits)

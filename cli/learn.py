@@ -29,8 +29,10 @@ Annotations = Annotated[
 
 
 def _say_scores(scores: Mapping[str, Any], out: Path) -> None:
-    names = {"accuracy": "accuracy", "macro_f1": "macro F1", "auc": "AUC"}
-    shown = [f"{name} {scores[key]:.3f}" for key, name in names.items() if scores[key] is not None]
+    names = {"accuracy": "accuracy", "macro_f1": "macro F1", "f1": "F1", "auc": "AUC"}
+    shown = [
+        f"{name} {scores[key]:.3f}" for key, name in names.items() if scores.get(key) is not None
+    ]
     say(f"On {scores['images']} images: {', '.join(shown)}\nDone: {out / 'report.html'}")
 
 
@@ -49,6 +51,9 @@ def train(
         typer.Option(metavar="NAME", help="Train this first and imitate it, for example dinov2."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the split and of the training.")] = 0,
+    unbalance: Annotated[
+        float, typer.Option(help="From 0 to 1: how far a rare class's odds follow its rarity.")
+    ] = 0,
     validation_share: Annotated[float, typer.Option(help="Of each class, held out.")] = 0.2,
     negative: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The class that means no lesion.")
@@ -67,7 +72,7 @@ def train(
     chosen = {"arch": arch, "epochs": epochs, "seed": seed, "pretrained": pretrained}
     chosen |= {"validation_share": validation_share, "negative": negative, "credit": credit}
     chosen |= {"lesion_um": lesion_um, "modality": modality}
-    chosen |= {"batch_size": batch_size, "teacher": teacher}
+    chosen |= {"batch_size": batch_size, "teacher": teacher, "unbalance": unbalance}
     options = training.TrainingOptions.parse(chosen, "train")
     with progress_bar("train") as progress:
         card = training.train(
@@ -121,7 +126,9 @@ def classify(
 @commands.command()
 def make_model(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled model's name.")],
-    data: Annotated[Path, typer.Option(metavar="DIR", help="Holds colon/ and lymph-node/.")],
+    data: Annotated[
+        Path, typer.Option(metavar="DIR", help="Holds colon/, lymph-node/ and mitosis/.")
+    ],
     out: NewModel,
 ) -> None:
     """Train a bundled model anew from its public data."""

@@ -56,11 +56,12 @@ def crop_and_flip(batch: Tensor, side: int) -> Tensor:
     return batch.flatten(2).gather(2, places.expand(-1, channels, -1)).unflatten(2, (side, side))
 
 
-def rotate_and_zoom(batch: Tensor, side: int) -> Tensor:
+def rotate_and_zoom(batch: Tensor, side: int, play_px: int = 0) -> Tensor:
     """A square about the centre, at any angle. What lies outside the sample is mirrored."""
     count, channels, height, width = batch.shape
     angle, size = uniform(0, 2 * math.pi, count), factors(_ZOOM_RANGE, count) * side
-    cos, sin, shift = size * angle.cos(), size * angle.sin(), uniform(-0.08, 0.08, 2, count)
+    cos, sin = size * angle.cos(), size * angle.sin()
+    shift = uniform(-1, 1, 2, count) * max(0.08, play_px / width)
     rows = [cos / width, -sin / width, shift[0], sin / height, cos / height, shift[1]]
     matrices = torch.stack(rows, dim=1).view(count, 2, 3)
     grid = functional.affine_grid(matrices, [count, channels, side, side], align_corners=False)
@@ -99,11 +100,14 @@ def change_sharpness(batch: Tensor) -> Tensor:
     return (batch + detail * uniform(-0.8, 0.5, len(batch), 1, 1, 1)).clamp_(min=0)
 
 
-def augment(batch: Tensor, side: int, stained: bool) -> Tensor:
-    """The default. Half of the batch is not interpolated, so the network also sees full detail."""
+def augment(batch: Tensor, side: int, stained: bool, play_px: int = 0) -> Tensor:
+    """The default. The crops' centres lie in a square of `play_px`, or else near the middle.
+
+    Half of the batch is not interpolated, so the network also sees full detail.
+    """
     batch = restain(change_sharpness(batch)) if stained else change_gain(batch)
     half = len(batch) // 2
-    crops = [crop_and_flip(mirrored(batch[half:], side + _SHIFT_PX), side)]
+    crops = [crop_and_flip(mirrored(batch[half:], side + max(_SHIFT_PX, play_px)), side)]
     if half:
-        crops.insert(0, crop_and_flip(rotate_and_zoom(batch[:half], side), side))
+        crops.insert(0, crop_and_flip(rotate_and_zoom(batch[:half], side, play_px), side))
     return torch.cat(crops)

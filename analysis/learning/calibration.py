@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from .augment import centre
 from .classifier import Classifier
-from .compute import batch_size
+from .compute import batch_size, device
 from .flaws import Spoil, flaws_for
 from .labels import State
 from .lesson import Material, windows_of
@@ -18,9 +18,8 @@ from .loop import Stage, fit
 from .screen import KINDS
 
 _SHRINKAGE = 0.02
-_DECLINED_SHARE = 0.005
-"""Of ordinary validation windows, by each of the screen's two tests."""
-_DISTANCE_MARGIN = 1.1
+_DECLINED_SHARES = 0.005, 0.03
+"""Of ordinary validation windows, by each of the screen's tests: for a lesion, and for none."""
 _ENOUGH_WINDOWS = 300
 _MAX_WINDOWS = 2000
 _PROBE_STEPS = 1000
@@ -58,8 +57,11 @@ def fit_screen(classifier: Classifier, training: Material, validation: Tensor) -
         varied = _embed(classifier, validation, _draw(len(validation), min(missing, count)))
         held_out = torch.cat([held_out, varied])
     distance, odds, flaw = screen.measure(held_out)
-    screen.limits[0] = distance.quantile(1 - _DECLINED_SHARE) * _DISTANCE_MARGIN
-    screen.limits[1] = odds.where(flaw != State.GLASS, 0).quantile(_DECLINED_SHARE).clamp(-3, -1)
+    tissue = (flaw != State.GLASS) | (odds > 0) | (odds >= odds.median())
+    shares = torch.tensor(_DECLINED_SHARES, device=odds.device)
+    margin = 1 + 0.5 / math.sqrt(len(validation))  # few samples understate how tissue varies
+    screen.limits[0] = distance[tissue].quantile(1 - shares) * margin
+    screen.limits[1] = odds[tissue].quantile(shares).clamp(-3, 0)
 
 
 def _draw(available: int, count: int) -> Tensor:
@@ -67,21 +69,24 @@ def _draw(available: int, count: int) -> Tensor:
 
 
 def _embed(
-    classifier: Classifier, samples: Tensor, chosen: Tensor, spoil: Spoil | None = None
+    classifier: Classifier, samples: Tensor, chosen: Tensor, spoil: Spoil = lambda batch: batch
 ) -> Tensor:
-    batches = (windows_of(classifier, samples, part, spoil) for part in chosen.split(batch_size()))
-    return torch.cat([classifier.embed(each) for each in batches])
+    parts = []
+    for part in chosen.split(batch_size()):
+        with device():
+            windows = spoil(windows_of(classifier, samples, part, classifier.card.window_px))
+        parts.append(classifier.embed(windows))
+    return torch.cat(parts)
 
 
 def _fit_distance(classifier: Classifier, embeddings: Tensor, labels: Tensor) -> None:
     screen, count = classifier.screen, len(classifier.card.classes)
     members = functional.one_hot(labels, count).float()
-    screen.mean[:] = embeddings.mean(dim=0)
-    centred = embeddings - screen.mean
-    centres = members.T @ centred / members.sum(dim=0).clamp(min=1)[:, None]
-    variances, axes = torch.linalg.eigh((centred - centres[labels]).T.double().cov())
+    directions = functional.normalize(embeddings)
+    centres = members.T @ directions / members.sum(dim=0).clamp(min=1)[:, None]
+    variances, axes = torch.linalg.eigh((directions - centres[labels]).T.double().cov())
     shrinkage = max(_SHRINKAGE, 0.1 * len(variances) / len(embeddings))
-    whitening = axes / (variances.clamp(min=0) + shrinkage * variances.mean() + 1e-8).sqrt()
+    whitening = axes / (variances.clamp(min=0) + shrinkage * variances.mean() + 1e-7).sqrt()
     screen.whitening[:] = whitening.half()  # as it will be stored
     screen.centres[:] = centres @ screen.whitening
 
@@ -90,6 +95,7 @@ def _fit_probe(classifier: Classifier, parts: list[tuple[State, Tensor]]) -> Non
     screen, inputs = classifier.screen, torch.cat([embeddings for _, embeddings in parts])
     kinds = [KINDS.index(state) for state, embeddings in parts for _ in embeddings]
     targets, spread = torch.tensor(kinds, device=inputs.device), inputs.std(dim=0)
+    screen.mean[:] = parts[0][1].mean(dim=0)
     screen.spread[:] = spread + 0.2 * spread.mean() + 1e-6
 
     def loss() -> Tensor:

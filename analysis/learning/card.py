@@ -3,7 +3,7 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -55,6 +55,9 @@ def channel_order(wanted: tuple[str, ...], found: tuple[str, ...]) -> list[int] 
 
 class Card(Spec):
     """What models of every task have in common."""
+
+    trainer: ClassVar[str] = "train"
+    """The command that makes such a model."""
 
     format_version: Annotated[int, versions_up_to(1)] = 1
     name: str
@@ -109,7 +112,7 @@ class Card(Spec):
         if self.simulated and not format.simulated:
             raise InputError(
                 f"the model {self.name} was trained on simulated images, and {what} is not marked "
-                "as simulated; train a model on your own images with: optibiopsy train"
+                f"as simulated; train a model on your own images with: optibiopsy {self.trainer}"
             )
         own = self.modality or ("brightfield" if self.stained else None)
         if own and format.modality and own != format.modality:

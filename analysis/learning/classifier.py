@@ -106,7 +106,9 @@ class Classifier(nn.Module):
     def judge(self, embeddings: Tensor, lone: bool = False) -> Cells:
         """Takes (y, x, feature) embeddings."""
         logits = self.network.head(embeddings) / self.card.temperature
-        states = self.screen(embeddings.flatten(0, 1), lone).view(embeddings.shape[:2])
+        index = self.card.negative_index
+        negative = logits.argmax(dim=2).flatten() == (-1 if index is None else index)
+        states = self.screen(embeddings.flatten(0, 1), negative, lone).view(embeddings.shape[:2])
         return Cells(logits.softmax(dim=2).permute(2, 0, 1).cpu().numpy(), states.cpu().numpy())
 
     def read_patch(self, view: View) -> tuple[Cells, np.ndarray]:

@@ -70,10 +70,15 @@ class Dataset:
             raise InputError(f"{self.name} has {found}; training needs at least two")
         if len(self.classes) > _MAX_CLASSES:
             raise InputError(f"{self.name} has more than the limit of {_MAX_CLASSES} classes")
+        self._check_spelling("class", self.classes)
+        if self.grouped_by == "group":
+            self._check_spelling("group", [each.group for each in self.examples])
+
+    def _check_spelling(self, kind: str, names: Sequence[str]) -> None:
         spellings: dict[str, str] = {}
-        for name in self.classes:
+        for name in names:
             if (other := spellings.setdefault(name.casefold(), name)) != name:
-                raise InputError(f"{self.name} spells one class as {other!r} and as {name!r}")
+                raise InputError(f"{self.name} spells one {kind} as {other!r} and as {name!r}")
 
     def splits(self) -> dict[str, Split]:
         """Of the groups that were given one. Refuses a group in two."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 from .augment import uniform
 from .classifier import Classifier
 from .compute import device, on_device, precision
-from .flaws import Spoil, flaws_for
+from .flaws import flaws_for
 from .labels import State
 from .prepare import per_window
 from .screen import KINDS
@@ -37,17 +37,11 @@ class Material:
         return self.labels.bincount().float() ** (_BALANCE - 1)
 
 
-def windows_of(
-    classifier: Classifier, samples: Tensor, chosen: Tensor | int, spoil: Spoil | None = None
-) -> Tensor:
-    """Randomly varied windows of the chosen samples, or of that many random ones."""
-    card = classifier.card
+def windows_of(classifier: Classifier, samples: Tensor, chosen: Tensor, side: int) -> Tensor:
+    """Randomly varied parts of the chosen samples' windows, on the device."""
+    card, batch = classifier.card, samples[chosen.to(samples.device)].to(device(), torch.float32)
     with device():
-        if isinstance(chosen, int):
-            chosen = torch.randint(len(samples), (chosen,))
-        batch = samples[chosen.to(samples.device)].to(device(), torch.float32)
-        windows = classifier.architecture.augment(batch, card.window_px, card.stained)
-        return spoil(windows) if spoil else windows
+        return classifier.architecture.augment(batch, side, card.stained, card.window_px - side)
 
 
 class Lesson(nn.Module):
@@ -67,6 +61,8 @@ class Lesson(nn.Module):
         self.imitation = teacher and nn.Linear(features, teacher.network.head.in_features)
         self._given = classifier, teacher  # in a tuple, so that they are not trained
         self._material, self._size = material, size
+        window_px = classifier.card.window_px
+        self._side = min(window_px, classifier.architecture.crop_px or window_px)
         self._odds = material.class_weights[material.labels]
         self._flaws = flaws_for(classifier.card) if classifier.architecture.declines else []
         self.to(device())
@@ -97,7 +93,7 @@ class Lesson(nn.Module):
             max(1, size // n) for n in (_ORDINARY_FOR_EACH_FLAW, _ORDINARY_FOR_EACH_REJECT)
         )
         chosen = self._odds.multinomial(size + few * len(self._flaws), replacement=True)
-        windows = windows_of(classifier, material.samples, chosen)
+        windows = windows_of(classifier, material.samples, chosen, self._side)
         ordinary, classes = windows[:size], len(classifier.card.classes)
         with device():
             targets = torch.eye(classes)[material.labels[chosen[:size]]]
@@ -107,7 +103,8 @@ class Lesson(nn.Module):
             for (state, spoil), spare in zip(self._flaws, windows[size:].split(few), strict=False):
                 parts.append((state, spoil(spare)))
             for state, samples in material.rejects.items() if self._flaws else ():
-                parts.append((state, windows_of(classifier, samples, some)))
+                drawn = torch.randint(len(samples), (some,))
+                parts.append((state, windows_of(classifier, samples, drawn, self._side)))
             kinds = torch.cat([torch.full((len(x),), KINDS.index(state)) for state, x in parts])
         return torch.cat([part for _, part in parts]), targets, kinds
 

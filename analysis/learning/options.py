@@ -14,6 +14,8 @@ class TrainingOptions(Spec):
     """A larger architecture that is trained first, and that the model then learns to imitate."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     pretrained: bool = True
+    unbalance: float = Field(default=0.0, ge=0, le=1)
+    """Drawing a rare class more often raises its odds. This share of that is taken back."""
     validation_share: float = Field(default=0.2, gt=0, lt=1)
     negative: str | None = None
     """The class that means no lesion. By default one named healthy, normal, negative or benign."""

@@ -41,7 +41,7 @@ def scan(
     cells = Cells.blank(len(classifier.card.classes), *shape, State.GLASS)
     step, side = step_px * view.scale, classifier.card.window_px
     stride, source_scale = classifier.stride_for(step), _source_scale(view)
-    block = max(1, round(min(block_px(), _MAX_SOURCE_PX * source_scale) / step))
+    block = max(1, round(min(max(block_px(), 4 * side), _MAX_SOURCE_PX * source_scale) / step))
     blocks = [(y, x) for y in _spans(shape[0], block) for x in _spans(shape[1], block)]
     for done, place in enumerate(blocks, 1):
         wanted = [(np.arange(span.start, span.stop) + 0.5) * step / stride - 0.5 for span in place]

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .labels import State
 
@@ -19,14 +20,14 @@ class Screen(nn.Module):
     whitening: Tensor
     centres: Tensor
     limits: Tensor
-    """The largest distance, and the lowest log odds of a flawless window, that pass."""
+    """The largest distance and the lowest log odds of no flaw that pass: (limit, is negative)."""
 
     def __init__(self, features: int, classes: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("whitening", torch.eye(features))
         self.register_buffer("centres", torch.zeros(classes, features))
-        self.register_buffer("limits", torch.tensor([torch.inf, -torch.inf]))
+        self.register_buffer("limits", torch.tensor([[torch.inf] * 2, [-torch.inf] * 2]))
         self.register_buffer("spread", torch.ones(features))
         self.probe = nn.Sequential(
             nn.Dropout(0.15),
@@ -40,19 +41,25 @@ class Screen(nn.Module):
         return self.probe((embeddings - self.mean) / self.spread)
 
     def measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The Mahalanobis distance, the log odds of no flaw, and the likeliest flaw."""
-        white, logits = (embeddings - self.mean) @ self.whitening, self.logits(embeddings)
+        """The Mahalanobis distance, the log odds of no flaw, and the likeliest flaw.
+
+        The distance is between directions. Strange tissue excites the features only weakly, so
+        by their plain values it would lie near the middle of the training tissue.
+        """
+        white = functional.normalize(embeddings) @ self.whitening
+        logits = self.logits(embeddings)
         odds = logits[:, 0] - logits[:, 1:].logsumexp(dim=1)
         return torch.cdist(white, self.centres).amin(dim=1), odds, logits[:, 1:].argmax(dim=1) + 1
 
-    def forward(self, embeddings: Tensor, lone: bool) -> Tensor:
-        """A State for each of (window, feature) embeddings.
+    def forward(self, embeddings: Tensor, negative: Tensor, lone: bool) -> Tensor:
+        """A State for each of (window, feature) embeddings. `negative` ones meet stricter limits.
 
         Among many windows a few false alarms cost nothing, so there blur is called at even odds.
         """
         distance, odds, flaw = self.measure(embeddings)
-        strange = torch.where(distance <= self.limits[0], State.JUDGED, State.UNFAMILIAR)
-        limit = torch.where(flaw == State.GLASS, _GLASS_ODDS, self.limits[1])
+        farthest, lowest = self.limits[:, negative.long()]
+        strange = torch.where(distance <= farthest, State.JUDGED, State.UNFAMILIAR)
+        lowest = torch.where(flaw == State.GLASS, _GLASS_ODDS, lowest)
         if not lone:
-            limit = torch.where(flaw == State.BLURRED, 0.0, limit)
-        return torch.where(odds < limit, flaw, strange).to(torch.uint8)
+            lowest = torch.where(flaw == State.BLURRED, 0.0, lowest)
+        return torch.where(odds < lowest, flaw, strange).to(torch.uint8)

@@ -8,7 +8,7 @@ from pydantic import Field
 from ...acquire.images import Image
 from ...acquire.spec import Spec
 from ...acquire.tile import PixelFormat, TileFormat
-from .card import ClassifierCard, bundled_names
+from .card import Card, ClassifierCard, bundled_names
 
 if TYPE_CHECKING:
     from .classifier import Classifier
@@ -40,6 +40,6 @@ class ModelSettings(Spec):
         return classifier
 
 
-def model_notes(card: ClassifierCard) -> tuple[str, ...]:
+def model_notes(card: Card) -> tuple[str, ...]:
     origin = "SIMULATED images" if card.simulated else "real images"
     return (f"The model {card.name} was trained on {origin}. {card.credit}".strip(),)

@@ -30,8 +30,8 @@ def read_label_table(path: Path, pixel_um: float | None = None) -> Dataset:
             raise row.error(f"{file}: no such file")
         example = Example(
             row.text("file"),
-            row.text("label"),
-            row.text("group") if grouped else str(file.resolve()),
+            row.name("label"),
+            row.name("group") if grouped else str(file.resolve()),
             partial(open_image, file, pixel_um),
             _split(row),
         )

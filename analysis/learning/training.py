@@ -25,6 +25,7 @@ from .samples import draft_card, load_samples
 from .weights import stored_form
 
 _MIN_DEFAULT_STEPS = 200
+_MAX_TEACHER_SAMPLES = 32_000
 
 
 def train_classifier(
@@ -41,11 +42,15 @@ def train_classifier(
         teacher = None
         if options.teacher:
             teacher = _untrained(card.replace(architecture=options.teacher), options)
+            teacher.architecture = replace(
+                teacher.architecture, crop_px=classifier.architecture.crop_px
+            )
         training, validation = (_load(card, dataset.part(split), progress) for split in SPLITS[:2])
         if teacher:
-            own = options.replace(epochs=None, batch_size=None)
+            own = options.replace(epochs=_teaching_epochs(teacher, training), batch_size=None)
             _fit(teacher, None, training, validation, own, progress)
         history = _fit(classifier, teacher, training, validation, options, progress)
+        classifier.network.head.bias.sub_(options.unbalance * training.class_weights.log())
         classifier.load_state_dict(stored_form(classifier))
         classifier.eval()
 
@@ -65,6 +70,12 @@ def _untrained(card: ClassifierCard, options: TrainingOptions) -> Classifier:
     if options.pretrained:
         classifier.network.load_pretrained()
     return classifier
+
+
+def _teaching_epochs(teacher: Classifier, training: Material) -> int | None:
+    """A pretrained teacher learns quickly, so a large data set needs fewer epochs."""
+    epochs = math.ceil(_MAX_TEACHER_SAMPLES / len(training.labels))
+    return epochs if epochs < teacher.architecture.epochs else None
 
 
 def _load(card: ClassifierCard, examples: list[Example], progress: Progress) -> Material:

@@ -83,6 +83,9 @@ def decide(
 ) -> tuple[str, str]:
     """The verdict and its reason. Any of `doubts` rules out a negative one."""
     counted = sum(each.counts for each in lesions)
+    strange, judged = ((cells.states == each).sum() for each in (State.UNFAMILIAR, State.JUDGED))
+    if counted and strange > judged:
+        return INCONCLUSIVE, "there are suspicious areas, but most of the tissue is unfamiliar"
     if counted and card.negative:
         return POSITIVE, f"{counted} lesion{'s' * (counted > 1)} of enough size and confidence"
     if doubts:

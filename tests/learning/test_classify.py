@@ -160,16 +160,15 @@ def test_the_stained_models_know_their_data_and_decline_spoiled_images(tmp_path,
         assert read_image(classifier, Image.from_array(changed, image.format)).label == label
 
 
-_LETS_STAINS_PASS = pytest.mark.xfail(strict=True, reason="its screen passes other stains")
-
-
-@pytest.mark.parametrize("data", ["colon", pytest.param("lymph-node", marks=_LETS_STAINS_PASS)])
-def test_another_stain_is_inconclusive(data):
-    classifier = Classifier.load(f"{data}-he")
-    liver, side = open_image(shared_data("specimens/tile02_PSR.jpg")), classifier.card.patch_px
-    patches = [liver.read(Window(400, 400 + 60 * n, side, side)) for n in range(5)]
+@pytest.mark.parametrize("model", ["colon-he", "lymph-node-he"])
+@pytest.mark.parametrize("file", ["specimens/tile02_PSR.jpg", "shg/2B_D9_ROI2_HE.tif"])
+def test_another_stain_or_organ_is_inconclusive(model, file):
+    """No model has seen the liver or the breast."""
+    classifier = Classifier.load(model)
+    other, side = open_image(shared_data(file)), classifier.card.patch_px
+    patches = [other.read(Window(200, 60 * n, side, side)) for n in range(5)]
     images = [Image.from_array(each, PixelFormat(channels=RGB, dtype="uint8")) for each in patches]
-    assert [read_image(classifier, each).label for each in images].count("inconclusive") >= 4
+    assert [read_image(classifier, each).label for each in images] == ["inconclusive"] * 5
 
 
 def test_the_command_writes_predictions_and_grad_cam(tmp_path):

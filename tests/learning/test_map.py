@@ -18,6 +18,7 @@ from optibiopsy.analysis.learning.classifier import Classifier
 from optibiopsy.analysis.learning.labels import State
 from optibiopsy.analysis.learning.prepare import View
 from optibiopsy.analysis.map import paper
+from optibiopsy.analysis.map.lesions import decide
 from optibiopsy.analysis.map.mapping import MapSettings, map_slide
 from optibiopsy.analysis.registry import make_analysis
 from optibiopsy.simulators.optics.deep_uv import PIXEL_UM, frame
@@ -52,6 +53,14 @@ def test_a_deposit_of_50_um_is_found_even_at_the_edge(classifier, place):
     assert found.verdict == "positive"
     (lesion,) = (each for each in found.lesions if each.counts)
     assert math.dist(place[::-1], (np.array(lesion.peak) + 0.5) * 16) * PIXEL_UM < 25
+
+
+def test_a_specimen_that_is_mostly_unfamiliar_gets_no_verdict(classifier):
+    liver = frame(make_specimen("liver", 60_001), Patch(900, 900, PIXEL_UM, 640, 1024))[None]
+    assert mapped(classifier, liver).verdict == "inconclusive"
+    found = mapped(classifier, around("lymph-node-deposit"))
+    found.cells.states[:, 28:] = State.UNFAMILIAR
+    assert decide(found.cells, classifier.card, found.lesions, [])[0] == "inconclusive"
 
 
 def test_only_judged_tissue_is_negative(classifier):

@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from scipy import ndimage
 from torch import nn
 
 from optibiopsy.acquire.errors import Fault, InputError
@@ -126,3 +127,30 @@ def test_the_temperature_undoes_overconfidence():
     logits = 2 * torch.randn(20_000, 3)
     labels = logits.softmax(dim=1).multinomial(1)[:, 0]
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.03)
+
+
+def test_crops_are_exact_and_take_every_view():
+    batch = torch.arange(30.0).view(1, 1, 5, 6).repeat(2000, 1, 1, 1)
+    possible = {
+        tuple(augment.view(batch[0, :, y : y + 4, x : x + 4], n).flatten().tolist())
+        for y, x, n in np.ndindex(2, 3, 8)
+    }
+    assert {tuple(x.flatten().tolist()) for x in augment.crop_and_flip(batch, 4)} == possible
+
+
+def test_each_sample_is_blurred_by_its_own_gaussian():
+    batch, sigmas = torch.rand(2, 3, 40, 40), [0.9, 3.0]
+    result = augment.blurred(batch, torch.tensor(sigmas), 12)
+    for own, sample, sigma in zip(result, batch, sigmas, strict=True):
+        expected = ndimage.gaussian_filter(sample, sigma, mode="nearest", radius=12, axes=(1, 2))
+        np.testing.assert_allclose(own, expected, atol=1e-5)
+
+
+def test_the_window_covers_a_large_patch_to_its_rim():
+    geometry = find_architecture("fast").geometry
+    assert [geometry(side) for side in (48, 160, 224, 576)] == [
+        (2, 147),
+        (1, 147),
+        (1, 323),
+        (0.5, 387),
+    ]

@@ -4,11 +4,15 @@ import numpy as np
 import PIL.Image
 import pytest
 import shapely
+import torch
 
 from optibiopsy.acquire.errors import InputError
 from optibiopsy.acquire.geojson import Annotation, write_annotations
+from optibiopsy.analysis.learning.architectures import find_architecture
 from optibiopsy.analysis.learning.classifier import Classifier
+from optibiopsy.analysis.learning.lesson import Lesson, Material
 from optibiopsy.analysis.learning.options import TrainingOptions
+from optibiopsy.analysis.learning.samples import draft_card, load_samples
 from optibiopsy.analysis.learning.training import train_classifier
 from optibiopsy.analysis.learning.weights import stored_form
 from optibiopsy.workflows import scan
@@ -90,3 +94,22 @@ def test_bad_input_leaves_nothing_behind(folders, tmp_path):
     assert not (tmp_path / "model").exists()
     with pytest.raises(InputError, match="already exists"):
         train(folders, folders)
+
+
+def test_a_model_learns_its_teachers_answers_besides_the_labels(folders):
+    """This teacher is sure of the first class whatever it is shown."""
+    with open_dataset(folders, None, None, 1) as dataset:
+        card = draft_card("model", dataset, find_architecture("fast"), TrainingOptions())
+        samples = load_samples(dataset.examples, card, lambda *_: None)
+    material = Material(samples, torch.arange(12) // 6, {})
+
+    def pull_to_first_class(teacher):
+        torch.manual_seed(0)
+        student = Classifier(card)
+        Lesson(student, material, 8, teacher)().backward()
+        return -student.network.head.bias.grad[0].item()
+
+    pytest.importorskip("timm")
+    teacher = Classifier(card.replace(architecture="dinov2")).eval().requires_grad_(False)
+    teacher.network.head.bias[:] = torch.tensor([20, 0])
+    assert pull_to_first_class(teacher) > pull_to_first_class(None) + 0.5

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from ...acquire.tile import RGB, PixelFormat
 from ...analysis.learning.examples import Example
@@ -17,6 +18,7 @@ MODEL_PIXEL_UM = 2 * PIXEL_UM
 """The fast network's field is then 135 µm, close to the paper's window of 128 µm."""
 _PATCH_PX = 320
 _METASTASES = ("glandular", "solid", "deposit", "deposit", "deposit")
+_RIM_STEP_UM = 25.0
 _CORE_UM, _CLEAR_UM = 24.0, 60.0
 
 
@@ -31,8 +33,21 @@ def _around(x_um: float, y_um: float, pitch_um: float, side: int) -> Patch:
     return Patch(x_um - pitch_um * side / 2, y_um - pitch_um * side / 2, pitch_um, side, side)
 
 
+def _rim(node: LymphNode, count: int, random: np.random.Generator) -> np.ndarray:
+    """Places on the capsule and just inside it, which would otherwise be unfamiliar."""
+    inside = (
+        node.truth(
+            Patch(0, 0, _RIM_STEP_UM, *(int(um / _RIM_STEP_UM) for um in node.size_um[::-1]))
+        )
+        > 0
+    )
+    outermost = np.argwhere(inside & ~ndimage.binary_erosion(inside))[:, ::-1]
+    return _RIM_STEP_UM * random.choice(outermost, count) + random.normal(0, 20, (count, 2))
+
+
 def _places(node: LymphNode, random: np.random.Generator) -> Iterator[np.ndarray]:
     yield from random.uniform(0, node.size_um, (16, 2))
+    yield from _rim(node, 12, random)
     for lesion in node.lesions:
         centre, size = np.reshape(lesion[1:], (2, 2))
         count = {"histiocytes": 3, "deposit": 2}.get(lesion.kind, 9)

@@ -121,7 +121,10 @@ def make_detector(
     """`data` holds mitosis/points.csv, lymph-node/labels.csv and colon/labels.csv."""
     images, credit = midog(data), f"{_MIDOG} Tissue without figures: {PCAM} {EBHI}"
     if method == "network":
-        options, extras = MitosisOptions(epochs=60, credit=credit), _other_tissue(data)
+        options, extras = (
+            MitosisOptions(epochs=100, batch_size=192, credit=credit),
+            _other_tissue(data),
+        )
     elif method == "itm2c":
         options = MitosisOptions(method=method, credit=credit)
         extras = [*_other_tissue(data)[::9], *_varied(images)]

@@ -79,15 +79,21 @@ def procedural(slides: int, random: np.random.Generator) -> Iterator[Example]:
         yield from _examples(biopsy, centres - _PATCH_UM / 2, random)
 
 
-def foreign(stained: Sequence[Example], random: np.random.Generator) -> Iterator[Example]:
-    """Other organs, to be declined. `stained` is 96 px wide, and is stretched over a patch."""
+def other_procedural(random: np.random.Generator) -> Iterator[Example]:
+    """Other organs, to be declined."""
     organs = other_organs(("liver", "lymph-node-negative"), 600, random)
     for number, (specimen, x_um, y_um) in enumerate(organs):
         patch = _patch(x_um - _PATCH_UM / 2, y_um - _PATCH_UM / 2, random.choice(_PITCHES_UM))
         pixels, format = _scan(specimen, patch, 4 * random.random() ** 2, random)
         name = f"another organ, patch {number}"
         yield rendered(pixels, format, INCONCLUSIVE, name, PROCEDURAL, name)
-    for example, specimen in as_specimens(stained, _PATCH_UM / 96):
+
+
+def foreign(
+    stained: Sequence[Example], side_px: int, random: np.random.Generator
+) -> Iterator[Example]:
+    """H&E of other organs, each image stretched over a patch, to be declined."""
+    for example, specimen in as_specimens(stained, _PATCH_UM / side_px):
         pixels, format = _scan(specimen, _patch(0, 0, PIXEL_UM), 0, random)
         yield rendered(pixels, format, INCONCLUSIVE, example.name, REAL, example.name)
 

@@ -48,8 +48,10 @@ class Architecture:
     """Takes the number of epochs."""
     epochs: int = 20
     batch_size: int = 32
-    augment: Callable[[Tensor, int, bool], Tensor] = augment
-    """Takes a batch, the window's side, and whether the images are stained bright field."""
+    augment: Callable[[Tensor, int, bool, int], Tensor] = augment
+    """Takes a batch, the crops' side, whether they are stained bright field, and their play."""
+    crop_px: int | None = None
+    """A larger window is trained on in random parts of this side."""
     normalisation: Literal["fixed", "level", "window_max"] | None = None
     """By default "fixed" for bright field, and "level" for the rest."""
     views: int = 1

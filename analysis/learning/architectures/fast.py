@@ -20,7 +20,8 @@ STRIDE_PX = 16
 FEATURES = 256
 PRETRAINED = "timm/resnet18.tv_in1k"
 _MEAN, _SPREAD = 0.45, 0.225
-_MIN_IMAGE_PX, _MAX_WINDOW_PX = 96, 275
+_MIN_IMAGE_PX, _MAX_IMAGE_PX = 96, 288
+_RIM_PX = 24
 
 
 def convolve(x: Tensor, conv: nn.Module, norm: nn.Module, stride: int, dilation: int) -> Tensor:
@@ -110,9 +111,14 @@ class FastNetwork(Network):
 
 
 def _geometry(side_px: int) -> Geometry:
-    """Images smaller than a field are mirrored to fill it; large ones are reduced."""
-    zoom = min(max(1.0, _MIN_IMAGE_PX / side_px), (_MAX_WINDOW_PX + STRIDE_PX - 1) / side_px)
-    spare_px = max(0, round(side_px * zoom) - FIELD_PX)
+    """Images smaller than a field are mirrored to fill it; large ones are reduced.
+
+    A feature heeds mostly the middle of its field. So an image that is clearly larger than a field
+    is mirrored too, until the features' centres cover all of it but a rim.
+    """
+    zoom = min(max(1.0, _MIN_IMAGE_PX / side_px), _MAX_IMAGE_PX / side_px)
+    inside_px = round(side_px * zoom) - 2 * _RIM_PX
+    spare_px = inside_px if inside_px >= FIELD_PX else 0
     return Geometry(zoom, FIELD_PX + spare_px // STRIDE_PX * STRIDE_PX)
 
 
@@ -126,6 +132,7 @@ ARCHITECTURES = {
         FastNetwork,
         _geometry,
         _stages,
+        crop_px=FIELD_PX + 4 * STRIDE_PX,
         views=8,
         credit=f"Started from {PRETRAINED} (torchvision, trained on ImageNet; BSD-3-Clause).",
     )

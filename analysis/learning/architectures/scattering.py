@@ -82,7 +82,7 @@ ARCHITECTURES = {
         _geometry,
         lambda epochs: [Stage(epochs, _optimiser, anneal=False)],
         epochs=22,
-        augment=lambda batch, side, stained: crop_and_flip(batch, side),
+        augment=lambda batch, side, stained, play_px: crop_and_flip(batch, side),
         normalisation="fixed",
         patch_px=_PIECE_PX,
         declines=False,
