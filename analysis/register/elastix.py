@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...acquire.cores import cores
 from ...acquire.errors import Fault
 from ...acquire.optional import import_extra
 from . import geometry as geo
@@ -119,7 +118,7 @@ def _run(
     method.SetFixedMask(inside)
     method.SetParameterObject(chosen)
     method.SetLogToConsole(False)
-    method.SetNumberOfThreads(min(cores(), 8))
+    method.SetNumberOfThreads(1)  # with more, the B-spline fit crashes the process
     try:
         method.UpdateLargestPossibleRegion()
     except RuntimeError as error:
