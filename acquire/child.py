@@ -18,6 +18,8 @@ from .garbage import collect_less
 
 Message = dict[str, Any]
 _BACKGROUND_NICENESS = 5
+_TRIM = "MALLOC_TRIM_THRESHOLD_"
+"""Dask sets this for its workers. With it, every large array costs fresh page faults."""
 ENDED = "ended"
 """The `event` of the last message, which stands for the other side having gone."""
 
@@ -79,7 +81,7 @@ class Child(_Inbox):
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**(environment or {}), **os.environ},
+            env={k: v for k, v in {**(environment or {}), **os.environ}.items() if k != _TRIM},
             **_placing(background),
         )
         if background and sys.platform != "win32":

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ...acquire.errors import InputError
 from ..interface import Progress, Row
 from .architectures import find_architecture
 from .augment import centre
@@ -39,12 +40,7 @@ def train_classifier(
     with torch.random.fork_rng():
         torch.manual_seed(options.seed)
         classifier = _untrained(card, options)
-        teacher = None
-        if options.teacher:
-            teacher = _untrained(card.replace(architecture=options.teacher), options)
-            teacher.architecture = replace(
-                teacher.architecture, crop_px=classifier.architecture.crop_px
-            )
+        teacher = _untrained_teacher(classifier, options) if options.teacher else None
         training, validation = (_load(card, dataset.part(split), progress) for split in SPLITS[:2])
         if teacher:
             own = options.replace(epochs=_teaching_epochs(teacher, training), batch_size=None)
@@ -70,6 +66,15 @@ def _untrained(card: ClassifierCard, options: TrainingOptions) -> Classifier:
     if options.pretrained:
         classifier.network.load_pretrained()
     return classifier
+
+
+def _untrained_teacher(pupil: Classifier, options: TrainingOptions) -> Classifier:
+    """It is trained on the very windows that it will be asked about."""
+    teacher = _untrained(pupil.card.replace(architecture=options.teacher), options)
+    if teacher.architecture.declines != pupil.architecture.declines:
+        raise InputError(f"{options.teacher} cannot teach {options.arch}: their images differ")
+    teacher.architecture = replace(teacher.architecture, crop_px=pupil.architecture.crop_px)
+    return teacher
 
 
 def _teaching_epochs(teacher: Classifier, training: Material) -> int | None:

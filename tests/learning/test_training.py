@@ -85,7 +85,11 @@ def test_the_papers_architecture_takes_the_same_path(folders, tmp_path):
 
 
 def test_bad_input_leaves_nothing_behind(folders, tmp_path):
-    for options, message in (({"arch": "fats"}, "did you mean 'fast'"), ({"negative": "x"}, "'x'")):
+    for options, message in (
+        ({"arch": "fats"}, "did you mean 'fast'"),
+        ({"negative": "x"}, "'x'"),
+        ({"teacher": "scattering"}, "cannot teach"),
+    ):
         with pytest.raises(InputError, match=message):
             train(folders, tmp_path / "model", TrainingOptions(**options))
     (folders / "normal" / "3.png").write_bytes(b"not a picture")

@@ -72,7 +72,11 @@ class _Vgg(_Backbone):
         super().__init__(weights, channels, classes, window_px)
         inputs = self.head.in_features * (window_px // 32) ** 2
         self.hidden = nn.Sequential(
-            nn.Flatten(), nn.Linear(inputs, _VGG_HIDDEN), nn.ReLU(), nn.Dropout(0.5)
+            nn.AdaptiveAvgPool2d(window_px // 32),  # as a teacher, it is shown smaller crops
+            nn.Flatten(),
+            nn.Linear(inputs, _VGG_HIDDEN),
+            nn.ReLU(),
+            nn.Dropout(0.5),
         )
         self.head = nn.Linear(_VGG_HIDDEN, classes)
 
