@@ -44,9 +44,9 @@ def _hearts(outline: np.ndarray, cell_um: float) -> np.ndarray:
     cover = ndimage.gaussian_filter(
         outline.astype(np.float32), _HEART_UM / cell_um, mode="constant"
     )
-    pieces, count = ndimage.label(cover > 0.5)
-    hearts = np.zeros_like(outline)
-    for cell in ndimage.maximum_position(cover, pieces, range(1, count + 1)):
+    pieces, hearts = np.zeros(outline.shape, np.int32), np.zeros_like(outline)
+    ndimage.label(cover > 0.5, output=pieces)
+    for cell in ndimage.maximum_position(cover, pieces, range(1, pieces.max() + 1)):
         hearts[cell] = True
     return hearts
 

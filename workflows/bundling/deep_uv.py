@@ -35,13 +35,9 @@ def _around(x_um: float, y_um: float, pitch_um: float, side: int) -> Patch:
 
 def _rim(node: LymphNode, count: int, random: np.random.Generator) -> np.ndarray:
     """Places on the capsule and just inside it, which would otherwise be unfamiliar."""
-    inside = (
-        node.truth(
-            Patch(0, 0, _RIM_STEP_UM, *(int(um / _RIM_STEP_UM) for um in node.size_um[::-1]))
-        )
-        > 0
-    )
-    outermost = np.argwhere(inside & ~ndimage.binary_erosion(inside))[:, ::-1]
+    width, height = (int(um / _RIM_STEP_UM) for um in node.size_um)
+    inside = node.truth(Patch(0, 0, _RIM_STEP_UM, height, width)) > 0
+    outermost = np.argwhere(inside != ndimage.binary_erosion(inside))[:, ::-1]
     return _RIM_STEP_UM * random.choice(outermost, count) + random.normal(0, 20, (count, 2))
 
 
