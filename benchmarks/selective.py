@@ -44,7 +44,7 @@ SECOND_LOOK = {
     "second_look": {
         "module": "map",
         "column": "suspicion",
-        "above": 0.9,
+        "above": 0.6,
         "settings": {"dwell_us": 5},
     },
 }
