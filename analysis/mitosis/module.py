@@ -11,7 +11,7 @@ from ...acquire.geojson import Annotation, Marker, write_annotations, write_mark
 from ...acquire.images import Image, Window
 from ...acquire.spec import Spec
 from ...acquire.tables import write_table
-from ...acquire.tile import RGB, PixelFormat, Tile, TileFormat, turn
+from ...acquire.tile import RGB, PixelFormat, Tile, TileFormat
 from ..interface import Analysis, Findings, Row, Slide
 from ..learning.card import bundled_names
 from ..learning.settings import model_notes
@@ -113,10 +113,8 @@ class Mitosis(Analysis[MitosisSettings]):
 
     def _rows(self, figures: np.ndarray, slide: Slide, hotspot: Window) -> list[Row]:
         x, y, scores = figures.T
-        angle = slide.run.format.rotation_deg if slide.run else 0.0  # of the mosaic's axes
-        x_um, y_um = (slide.image.origin_um + figures[:, :2] * self._pixel_um).T
         inside = shapely.intersects_xy(_box(hotspot), x, y)
-        columns = x, y, scores, *np.round(turn(x_um, y_um, angle), 2), inside
+        columns = x, y, scores, *np.round(slide.to_sample(x, y), 2), inside
         rows = zip(*(each.tolist() for each in columns), strict=True)
         return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
 
